@@ -1,0 +1,24 @@
+package limits
+
+import "time"
+
+// Record batches.
+const (
+	// DecompressedBatch bounds the records of one batch once they are decompressed.
+	DecompressedBatch = 128 * MiB
+	// RecordHeaders bounds the headers of one record.
+	RecordHeaders = 1 << 16
+	// RecordErrors is how many of a refused batch's bad records a reply names.
+	RecordErrors = 1000
+)
+
+// The bucket.
+const (
+	// SinglePut is the largest object that is uploaded in one request.
+	SinglePut = 256 * MiB
+	// BucketCall is how long a call to S3 may take, retries included, plus a
+	// second for each BucketRate bytes that it moves.
+	BucketCall = 20 * time.Second
+	// BucketRate is the slowest transfer, in bytes a second, that is not an outage.
+	BucketRate = MiB
+)
