@@ -22,3 +22,6 @@ const (
 	// BucketRate is the slowest transfer, in bytes a second, that is not an outage.
 	BucketRate = MiB
 )
+
+// SettingValue bounds the value of one setting, as Kafka's controller does.
+const SettingValue = 1<<15 - 1

@@ -1,0 +1,115 @@
+package settings
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// TableMode says how records become rows.
+type TableMode string
+
+// The values of tarn.table.mode.
+const (
+	ModeOff TableMode = "off"
+	ModeRaw TableMode = "raw"
+)
+
+// TableStorage says whether the table's files also serve the stream.
+type TableStorage string
+
+// The values of tarn.table.storage.
+const (
+	StorageShared TableStorage = "shared"
+	StorageCopy   TableStorage = "copy"
+)
+
+// Table is how a topic is kept as an Iceberg table.
+type Table struct {
+	Mode TableMode
+	// Name is namespace.table.
+	Name string
+	// FreshnessMs is 0 for the process's default.
+	FreshnessMs int64
+	Storage     TableStorage
+	HotMs       int64
+}
+
+// On reports whether the topic has a table.
+func (t Table) On() bool { return t.Mode != "" && t.Mode != ModeOff }
+
+// Shared reports whether the table's files replace the topic's segments.
+func (t Table) Shared() bool { return t.On() && t.Storage == StorageShared }
+
+// Names returns the table's name and that of its dead letters, or nothing if it is off.
+func (t Table) Names() []string {
+	if !t.On() {
+		return nil
+	}
+	return []string{t.Name, t.Name + "_dlq"}
+}
+
+var tableDefinitions = []Definition[Topic]{
+	{
+		Key: "tarn.table.mode", Default: "off",
+		Value: oneOf(func(t *Topic) *TableMode { return &t.Table.Mode }, ModeOff, ModeRaw),
+		Doc:   "Whether the topic is also an Iceberg table. In raw mode a record's value is one binary column.",
+	},
+	{
+		Key:       "tarn.table.name",
+		Value:     custom(String, "`namespace.table`", setTableName),
+		Effective: func(t *Topic) string { return t.Table.Name },
+		Doc:       "The table's name. By default it is in the namespace tarn, and is the topic's name in lower case with _ for anything but letters and digits.",
+	},
+	{
+		Key:   "tarn.table.freshness.ms",
+		Value: long(1000, func(t *Topic) *int64 { return &t.Table.FreshnessMs }),
+		Effective: func(t *Topic) string {
+			if t.Table.FreshnessMs == 0 {
+				return ""
+			}
+			return strconv.FormatInt(t.Table.FreshnessMs, 10)
+		},
+		Doc: "How soon an acknowledged record can be queried. The default is 60000, or 5000 in tarn dev.",
+	},
+	{
+		Key: "tarn.table.storage", Default: "shared",
+		Value:     oneOf(func(t *Topic) *TableStorage { return &t.Table.Storage }, StorageShared, StorageCopy),
+		Effective: func(t *Topic) string { return string(t.Table.Storage) },
+		Doc:       "Whether consumers read old records from the table's files, or the topic keeps a copy of its own. A compacted topic always keeps a copy.",
+	},
+	{
+		Key: "tarn.table.hot.ms", Default: "300000",
+		Value: long(0, func(t *Topic) *int64 { return &t.Table.HotMs }),
+		Doc:   "How long segments outlive their conversion, under shared storage.",
+	},
+}
+
+var (
+	tableName    = regexp.MustCompile(`^[a-z0-9_]{1,255}\.[a-z0-9_]{1,251}$`)
+	notInAnyName = regexp.MustCompile(`[^a-z0-9_]`)
+)
+
+func setTableName(t *Topic, text string) (string, error) {
+	t.Table.Name = strings.ToLower(text)
+	if !tableName.MatchString(t.Table.Name) {
+		return "", errors.New("it must be namespace.table, in letters, digits and underscores")
+	}
+	return t.Table.Name, nil
+}
+
+// finishTable fills in what follows from the topic's name and its other settings.
+func (t *Topic) finishTable(topic string) error {
+	if t.Table.Name == "" {
+		t.Table.Name = "tarn." + notInAnyName.ReplaceAllString(strings.ToLower(topic), "_")
+	}
+	if t.Table.On() && (topic == "__consumer_offsets" || topic == "__transaction_state") {
+		return errors.New("an internal topic cannot be a table")
+	}
+	// Compaction removes records that the table keeps, so their files cannot be the same.
+	if t.Compact {
+		t.Table.Storage = StorageCopy
+	}
+	return nil
+}
