@@ -1,0 +1,25 @@
+package limits
+
+// The schema registry.
+const (
+	// SchemaBytes bounds the text of one schema.
+	SchemaBytes = 1 * MiB
+	// SchemaTotalBytes bounds a schema together with all that it refers to.
+	SchemaTotalBytes = 4 * MiB
+	// SchemaImports bounds the schemas that one refers to, directly or not.
+	SchemaImports = 100
+	// SchemaTextDepth bounds the nesting of JSON in an Avro or JSON schema.
+	SchemaTextDepth = 256
+	// SchemaCompareSteps bounds the work of comparing two JSON schemas, whose
+	// combinators can multiply it.
+	SchemaCompareSteps = 1_000_000
+	// SubjectBytes bounds a subject's name.
+	SubjectBytes = 512
+	// SubjectVersions bounds one subject's versions, soft-deleted ones included.
+	SubjectVersions = 10_000
+	// RegistryEntries bounds the versions of all subjects together with the
+	// subjects that have settings, and so the registry's share of etcd.
+	RegistryEntries = 100_000
+	// RegistryCacheBytes bounds each of a process's caches of schemas, by their text.
+	RegistryCacheBytes = 16 * MiB
+)
