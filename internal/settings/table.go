@@ -2,6 +2,7 @@ package settings
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -34,6 +35,8 @@ type Table struct {
 	FreshnessMs int64
 	Storage     TableStorage
 	HotMs       int64
+	// PartitionBy is shared between copies of the settings: do not change it.
+	PartitionBy []PartitionField
 }
 
 // On reports whether the topic has a table.
@@ -42,12 +45,15 @@ func (t Table) On() bool { return t.Mode != "" && t.Mode != ModeOff }
 // Shared reports whether the table's files replace the topic's segments.
 func (t Table) Shared() bool { return t.On() && t.Storage == StorageShared }
 
+// DeadLetterSuffix ends the name of a table's dead-letter table.
+const DeadLetterSuffix = "_dlq"
+
 // Names returns the table's name and that of its dead letters, or nothing if it is off.
 func (t Table) Names() []string {
 	if !t.On() {
 		return nil
 	}
-	return []string{t.Name, t.Name + "_dlq"}
+	return []string{t.Name, t.Name + DeadLetterSuffix}
 }
 
 var tableDefinitions = []Definition[Topic]{
@@ -61,6 +67,11 @@ var tableDefinitions = []Definition[Topic]{
 		Value:     custom(String, "`namespace.table`", setTableName),
 		Effective: func(t *Topic) string { return t.Table.Name },
 		Doc:       "The table's name. By default it is in the namespace tarn, and is the topic's name in lower case with _ for anything but letters and digits.",
+	},
+	{
+		Key: "tarn.table.partition.by", Default: "hour(_kafka_timestamp)",
+		Value: custom(String, "Iceberg transforms, such as `day(ts), bucket(16, user.id)`; empty for none", setPartitionBy),
+		Doc:   "How the table's files divide its rows. A change applies to new files.",
 	},
 	{
 		Key:   "tarn.table.freshness.ms",
@@ -106,6 +117,9 @@ func (t *Topic) finishTable(topic string) error {
 	}
 	if t.Table.On() && (topic == "__consumer_offsets" || topic == "__transaction_state") {
 		return errors.New("an internal topic cannot be a table")
+	}
+	if err := t.Table.checkPartitionBy(); err != nil {
+		return fmt.Errorf("invalid tarn.table.partition.by: %w", err)
 	}
 	// Compaction removes records that the table keeps, so their files cannot be the same.
 	if t.Compact {

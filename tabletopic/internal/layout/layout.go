@@ -1,0 +1,90 @@
+// Package layout names a table's files in the bucket.
+//
+//	tables/NAMESPACE/TABLE-TOPIC/data/OBJECT-N.parquet
+//	                             metadata/OBJECT-N.manifest.avro
+//	                             metadata/OBJECT-N.snapshot.avro
+//	                             metadata/OBJECT-N.metadata.json
+//	                             rounds/OBJECT-N.round
+//	                             rounds/OBJECT-N.shelf
+//
+// TOPIC is the start of the topic's id, so a table made again under the same
+// name shares no folder with the old one. All files of one round, or of one
+// commit, share an OBJECT id, because etcd accepts or refuses them together.
+// No name holds a partition value or anything else from a record.
+package layout
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tarn/tarn/internal/ids"
+)
+
+// Kind is a sort of file.
+type Kind struct{ folder, suffix string }
+
+// The kinds of file that Tarn makes.
+var (
+	Data         = Kind{"data/", ".parquet"}
+	Manifest     = Kind{"metadata/", ".manifest.avro"}
+	ManifestList = Kind{"metadata/", ".snapshot.avro"}
+	Metadata     = Kind{"metadata/", ".metadata.json"}
+	Round        = Kind{"rounds/", ".round"}
+	Shelf        = Kind{"rounds/", ".shelf"}
+)
+
+// Dir is a table's folder in the bucket, with no slash at the end.
+type Dir string
+
+// TableDir returns the folder of a topic's table, whose name is NAMESPACE.TABLE.
+func TableDir(name string, topic ids.Topic) Dir {
+	const longest = 200 // leaves room in the 255 bytes that file systems allow a name
+	namespace, table, _ := strings.Cut(name, ".")
+	if len(table) > longest {
+		// The end is what tells a table from its dead letters.
+		table = table[len(table)-longest:]
+	}
+	return Dir("tables/" + namespace + "/" + table + "-" + topic.String()[:12])
+}
+
+// Prefix is what every name in the folder starts with.
+func (d Dir) Prefix() string { return string(d) + "/" }
+
+// Name returns the bucket name of an object's nth file.
+func (d Dir) Name(kind Kind, id ids.Object, n int) string {
+	return fmt.Sprintf("%s/%s%s-%d%s", d, kind.folder, id, n, kind.suffix)
+}
+
+// Parse returns the object that a name belongs to. It accepts only what Name
+// returns, so that the collector cannot mistake a stranger's file for Tarn's.
+func (d Dir) Parse(name string) (ids.Object, bool) {
+	for _, kind := range []Kind{Data, Manifest, ManifestList, Metadata, Round, Shelf} {
+		stem := strings.TrimSuffix(strings.TrimPrefix(name, d.Prefix()+kind.folder), kind.suffix)
+		cut := strings.LastIndexByte(stem, '-')
+		if cut < 0 {
+			continue
+		}
+		id, idErr := ids.ParseObject(stem[:cut])
+		n, nErr := strconv.Atoi(stem[cut+1:])
+		if idErr == nil && nErr == nil && d.Name(kind, id, n) == name {
+			return id, true
+		}
+	}
+	return ids.Object{}, false
+}
+
+// Root is a bucket's URL. Iceberg names files by URL, and the bucket by what follows it.
+type Root string
+
+// URL returns the address of a name in the bucket.
+func (r Root) URL(name string) string { return strings.TrimSuffix(string(r), "/") + "/" + name }
+
+// Name is the inverse of URL.
+func (r Root) Name(url string) (string, error) {
+	name, ok := strings.CutPrefix(url, r.URL(""))
+	if !ok {
+		return "", fmt.Errorf("%s is outside the bucket %s: Iceberg files hold absolute paths, so put the bucket back where it was", url, r)
+	}
+	return name, nil
+}
