@@ -1,0 +1,80 @@
+# docs/testing.md describes the targets and their variables.
+
+# The same flags everywhere, so that one build cache serves every target.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath $(filter-out -trimpath,$(shell go env GOFLAGS))
+
+export TARN_PEERS ?= $(CURDIR)/.peers
+
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST      ?= dist
+PACKAGES  ?= ./...
+
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := $(TARN_PEERS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+LINTERS  := $(TARN_PEERS)/linters/bin
+INSTALL  := integration/peers/install.sh $(TARN_PEERS)
+LDFLAGS  := -X main.version=$(VERSION)
+TAGS     := interop,apps,bench
+SHA256   := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+
+# Tests that start the binary must not be answered from the test cache, which
+# does not know that they depend on it. Vetting is left to `make lint`.
+GOTEST := go test -count=1 -vet=off $(if $(RUN),-run '$(RUN)') $(TESTFLAGS)
+
+INTEROP_PEERS := kafka minio node python
+APPS_PEERS    := $(filter-out linters,$(notdir $(patsubst %/,%,$(wildcard integration/peers/*/))))
+
+.PHONY: build run test interop interop-apps bench lint lint-go lint-python dist clean
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/tarn ./cmd/tarn
+
+run: build
+	bin/tarn dev --demo
+
+test:
+	$(GOTEST) -timeout 20m $(PACKAGES)
+
+interop:
+	$(INSTALL) $(INTEROP_PEERS)
+	$(GOTEST) -timeout 30m -tags interop ./integration/interop/...
+
+interop-apps:
+	$(INSTALL) $(APPS_PEERS)
+	$(GOTEST) -timeout 60m -tags apps ./integration/apps/...
+
+bench:
+	$(INSTALL) kafka minio
+	$(GOTEST) -timeout 30m -tags bench -v -p 1 ./integration/bench/...
+
+lint: lint-go lint-python
+
+lint-go: $(GOLANGCI)
+	go vet -tags $(TAGS) $(PACKAGES)
+	$(GOLANGCI) run --build-tags $(TAGS) $(PACKAGES)
+
+lint-python:
+	$(INSTALL) linters
+	$(LINTERS)/ruff check integration
+	$(LINTERS)/ruff format --check integration
+	$(LINTERS)/mypy --config-file integration/pyproject.toml integration
+
+$(GOLANGCI):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+dist:
+	mkdir -p $(DIST)
+	rm -f $(DIST)/tarn_*.tar.gz
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=tarn_$(VERSION)_$${os}_$$arch; \
+		GOOS=$$os GOARCH=$$arch go build -ldflags '-s -w $(LDFLAGS)' -o $(DIST)/$$name/tarn ./cmd/tarn; \
+		cp -R LICENSE README.md docs $(DIST)/$$name; \
+		tar -czf $(DIST)/$$name.tar.gz -C $(DIST) $$name; \
+		rm -r $(DIST)/$$name; \
+	done
+	cd $(DIST) && $(SHA256) tarn_*.tar.gz > checksums.txt
+
+clean:
+	rm -rf bin dist

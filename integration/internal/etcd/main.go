@@ -1,0 +1,35 @@
+// Command etcd is a one-member etcd with stock limits, so that tests which
+// need only Go can kill, pause and restart a real one.
+package main
+
+import (
+	"flag"
+	"log"
+	"net/url"
+
+	"go.etcd.io/etcd/server/v3/embed"
+)
+
+func main() {
+	dir := flag.String("data-dir", "", "folder for the data")
+	client := flag.String("addr", "", "HOST:PORT for clients")
+	peer := flag.String("peer-addr", "", "HOST:PORT for peers")
+	flag.Parse()
+
+	cfg := embed.NewConfig()
+	cfg.Dir = *dir
+	cfg.LogLevel = "warn"
+	cfg.ListenClientUrls = []url.URL{{Scheme: "http", Host: *client}}
+	cfg.AdvertiseClientUrls = cfg.ListenClientUrls
+	cfg.ListenPeerUrls = []url.URL{{Scheme: "http", Host: *peer}}
+	cfg.AdvertisePeerUrls = cfg.ListenPeerUrls
+	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
+	// A lone member has nobody to wait for in an election.
+	cfg.TickMs, cfg.ElectionMs = 20, 200
+
+	server, err := embed.StartEtcd(cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Fatal(<-server.Err())
+}

@@ -1,0 +1,93 @@
+// Package harness runs the real tarn binary, and its real peers, for tests and
+// benchmarks.
+//
+// Everything listens on loopback, ends with the test that started it, and
+// shows its log if that test fails. Helpers fail the test themselves, so call
+// them from the test's goroutine. Nothing here asserts on time: a test waits
+// for a condition, for as long as Patience.
+package harness
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"testing"
+	"time"
+)
+
+// Patience is how long a test waits for something that must happen. It is far
+// longer than anything should take, so that only a hang exceeds it.
+const Patience = 2 * time.Minute
+
+// Context ends after Patience, or with the test.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually polls check until it returns nil, and fails with its last error
+// after Patience.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s: %v", what, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// FreeAddr reserves a loopback HOST:PORT until the test ends.
+//
+// A killed server must get its port back. So the port lies below the range
+// from which kernels serve outgoing connections, and the UDP port of the same
+// number is held as a lock against other tests, in any process.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	const first, count = 20000, 12000
+	for range 1000 {
+		addr := fmt.Sprintf("127.0.0.1:%d", first+rand.IntN(count))
+		lock, err := net.ListenPacket("udp", addr)
+		if err != nil {
+			continue
+		}
+		probe, err := net.Listen("tcp", addr)
+		if err != nil {
+			_ = lock.Close()
+			continue
+		}
+		_ = probe.Close()
+		t.Cleanup(func() { _ = lock.Close() })
+		return addr
+	}
+	t.Fatal("no free port on loopback")
+	return ""
+}
+
+var httpClient = &http.Client{
+	Timeout:   30 * time.Second,
+	Transport: &http.Transport{DisableKeepAlives: true},
+}
+
+// Get returns the body at url. Any status but 200 is an error.
+func Get(url string) ([]byte, error) {
+	resp, err := httpClient.Get(url)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("GET %s: %s: %s", url, resp.Status, body)
+	}
+	return body, err
+}

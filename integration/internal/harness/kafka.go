@@ -1,0 +1,72 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// KafkaConfig says how StartKafka departs from a stock broker.
+type KafkaConfig struct {
+	Properties []string // "key=value", added to server.properties
+	Fast       bool     // the JVM options of Kafka's own start script, for benchmarks
+}
+
+// Kafka is one Apache Kafka broker, with the node id 1, that is its own
+// controller. It needs the peer "kafka".
+type Kafka struct {
+	*Process
+	Addr    string
+	DataDir string
+}
+
+// StartKafka starts an empty Apache Kafka.
+func StartKafka(t testing.TB, cfg KafkaConfig) *Kafka {
+	t.Helper()
+	k := &Kafka{Addr: FreeAddr(t), DataDir: t.TempDir()}
+	controller := FreeAddr(t)
+	properties := filepath.Join(t.TempDir(), "server.properties")
+	require.NoError(t, os.WriteFile(properties, []byte(strings.Join(append([]string{
+		"node.id=1",
+		"process.roles=broker,controller",
+		fmt.Sprintf("listeners=PLAINTEXT://%s,CONTROLLER://%s", k.Addr, controller),
+		"controller.listener.names=CONTROLLER",
+		"controller.quorum.voters=1@" + controller,
+		"log.dirs=" + k.DataDir,
+		"offsets.topic.replication.factor=1",
+		"transaction.state.log.replication.factor=1",
+		"transaction.state.log.min.isr=1",
+		"share.coordinator.state.topic.replication.factor=1",
+		"share.coordinator.state.topic.min.isr=1",
+	}, cfg.Properties...), "\n")), 0o644))
+
+	peers := []string{"kafka"}
+	const clusterID = "dGFybi10ZXN0LWNsdXN0ZQ"
+	Run(t, Java(t, peers, "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", properties))
+
+	broker := Java(t, peers, "kafka.Kafka", properties)
+	if cfg.Fast {
+		broker.Args = slices.Concat(
+			[]string{"-server", "-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"},
+			jvmOptions(t, peers), []string{"kafka.Kafka", properties})
+	}
+	k.Process = Serve(t, "Kafka", broker, func() error {
+		admin := Admin(t, k)
+		defer admin.Close()
+		brokers, err := admin.ListBrokers(Context(t))
+		if err == nil && len(brokers) == 0 {
+			err = errors.New("the broker is still fenced")
+		}
+		return err
+	})
+	return k
+}
+
+// Seeds implements Target.
+func (k *Kafka) Seeds() []string { return []string{k.Addr} }
