@@ -12,11 +12,12 @@ const (
 	SchemaTextDepth = 256
 	// SchemaCompareSteps bounds the work of comparing two JSON schemas, whose
 	// combinators can multiply it.
-	SchemaCompareSteps = 1_000_000
+	SchemaCompareSteps = 500_000
 	// SubjectBytes bounds a subject's name.
 	SubjectBytes = 512
 	// SubjectVersions bounds one subject's versions, soft-deleted ones included.
-	SubjectVersions = 10_000
+	// They share one value in etcd.
+	SubjectVersions = 2_000
 	// RegistryEntries bounds the versions of all subjects together with the
 	// subjects that have settings, and so the registry's share of etcd.
 	RegistryEntries = 100_000
