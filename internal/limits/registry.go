@@ -21,6 +21,8 @@ const (
 	// RegistryEntries bounds the versions of all subjects together with the
 	// subjects that have settings, and so the registry's share of etcd.
 	RegistryEntries = 100_000
+	// RegistryListBytes bounds the schema text in one reply.
+	RegistryListBytes = 32 * MiB
 	// RegistryCacheBytes bounds each of a process's caches of schemas, by their text.
 	RegistryCacheBytes = 16 * MiB
 )

@@ -117,8 +117,8 @@ func decodeDescriptor(text string) (*descriptorpb.FileDescriptorProto, bool) {
 	return file, err == nil && proto.Unmarshal(raw, file) == nil
 }
 
-// Serialized returns a Protobuf schema as a base64 FileDescriptorProto.
-func (s *Schema) Serialized() string {
+// serialized returns a Protobuf schema as a base64 FileDescriptorProto.
+func (s *Schema) serialized() string {
 	return base64.StdEncoding.EncodeToString(marshal(protodesc.ToFileDescriptorProto(s.Proto)))
 }
 

@@ -123,6 +123,23 @@ func (s *Schema) Normal() string {
 	}
 }
 
+// Portable returns the form for clients that cannot use the text as it is: Avro
+// with its references written out, and Protobuf as a base64 descriptor.
+func (s *Schema) Portable() (string, error) {
+	switch s.Format {
+	case Avro:
+		whole, err := s.Avro.Root().Schema()
+		if err != nil {
+			return "", err
+		}
+		return whole.String(), nil
+	case Protobuf:
+		return s.serialized(), nil
+	default:
+		return s.Text, nil
+	}
+}
+
 // Static is a Source with fixed contents.
 type Static struct {
 	IDs      map[int32]*Schema

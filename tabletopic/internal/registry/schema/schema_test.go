@@ -41,7 +41,7 @@ message Order {
 
 func TestDescriptorAndSourceAreTheSameSchema(t *testing.T) {
 	source := mustParse(t, Protobuf, order)
-	descriptor := mustParse(t, Protobuf, source.Serialized())
+	descriptor := mustParse(t, Protobuf, source.serialized())
 	require.Equal(t, source.Normal(), descriptor.Normal())
 	require.Contains(t, descriptor.Tidy(), "message Order {")
 	require.Equal(t, source.Normal(), mustParse(t, Protobuf, descriptor.Tidy()).Normal())
