@@ -162,10 +162,17 @@ func (f *folder) Delete(ctx context.Context, name string) error {
 
 // remove syncs nothing: an object that a crash brings back is an orphan, and goes again.
 func (f *folder) remove(name string) error {
-	if err := f.absence(os.Remove(f.path(name))); !errors.Is(err, ErrNotFound) {
+	if err := f.absence(removeFile(f.path(name))); !errors.Is(err, ErrNotFound) {
 		return err
 	}
 	return nil
+}
+
+func removeFile(name string) error {
+	if info, err := os.Lstat(name); err == nil && info.IsDir() {
+		return fs.ErrNotExist // a directory is no object
+	}
+	return os.Remove(name)
 }
 
 func (f *folder) List(ctx context.Context, prefix string, fn func(Info) error) error {
