@@ -21,7 +21,7 @@ var Groups = newSchema([]Definition[Group]{
 	{
 		Key: "consumer.assignment.interval.ms", Default: "1000", Inert: true,
 		Value: number[Group](Int, 0, 15000, nil),
-		Doc:   "A new assignment is computed as soon as it is needed.",
+		Doc:   "No effect: a new assignment is computed as soon as it is needed.",
 	},
 })
 
