@@ -1,0 +1,188 @@
+package coordinator
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"go.uber.org/zap"
+
+	"github.com/tarn/tarn/internal/limits"
+)
+
+// reloadPause keeps a shard whose log is failing from spinning.
+const reloadPause = 500 * time.Millisecond
+
+// Shards is the machines of one internal topic that this broker runs.
+//
+// Its methods fail with NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS or
+// COORDINATOR_NOT_AVAILABLE, after which a step may or may not have taken
+// effect, or with the log's reason for refusing a transactional proposal.
+type Shards[M Machine] struct {
+	logger     *zap.Logger
+	newMachine func(ctx context.Context, index, epoch int32) M
+
+	mu     sync.RWMutex
+	shards map[int32]*shard[M]
+}
+
+// NewShards returns an empty set. newMachine makes a blank machine for each
+// load of a partition; its context ends when that machine is discarded.
+func NewShards[M Machine](logger *zap.Logger, newMachine func(ctx context.Context, index, epoch int32) M) *Shards[M] {
+	return &Shards[M]{logger: logger, newMachine: newMachine, shards: map[int32]*shard[M]{}}
+}
+
+// Run serves a partition until its ownership ends.
+func (ss *Shards[M]) Run(log Log) {
+	owned, disown := context.WithCancel(context.Background())
+	defer disown()
+	go func() {
+		<-log.Done()
+		disown()
+	}()
+	for owned.Err() == nil {
+		err := ss.runOnce(owned, log)
+		select {
+		case <-owned.Done():
+		case <-time.After(reloadPause):
+			ss.logger.Warn("loading a coordinator again", zap.Int32("partition", log.Index()), zap.Error(err))
+		}
+	}
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if sh := ss.shards[log.Index()]; sh != nil && sh.log.Epoch() == log.Epoch() {
+		delete(ss.shards, log.Index())
+	}
+}
+
+func (ss *Shards[M]) runOnce(owned context.Context, log Log) error {
+	sh := &shard[M]{log: log, loaded: make(chan struct{}), queued: make(chan struct{}, 1)}
+	sh.ctx, sh.stop = context.WithCancelCause(owned)
+	defer sh.close()
+	sh.machine = ss.newMachine(sh.ctx, log.Index(), log.Epoch())
+
+	ss.mu.Lock()
+	// The Run of an earlier spell may be late to notice that it is over.
+	if other := ss.shards[log.Index()]; other == nil || other.log.Epoch() <= log.Epoch() {
+		ss.shards[log.Index()] = sh
+	}
+	ss.mu.Unlock()
+
+	if err := sh.load(); err != nil {
+		sh.stop(err)
+	}
+	sh.release(owned)
+	return context.Cause(sh.ctx)
+}
+
+// Indexes lists the partitions that are loaded or loading, in order.
+func (ss *Shards[M]) Indexes() []int32 {
+	ss.mu.RLock()
+	defer ss.mu.RUnlock()
+	return slices.Sorted(maps.Keys(ss.shards))
+}
+
+// find waits a little for a load, as most are over before a client would retry.
+func (ss *Shards[M]) find(ctx context.Context, index int32) (*shard[M], error) {
+	ss.mu.RLock()
+	sh := ss.shards[index]
+	ss.mu.RUnlock()
+	if sh == nil {
+		return nil, kerr.NotCoordinator
+	}
+	select {
+	case <-sh.loaded:
+		return sh, nil
+	default:
+	}
+	select {
+	case <-sh.loaded:
+		return sh, nil
+	case <-sh.ctx.Done():
+	case <-ctx.Done():
+	case <-time.After(limits.CoordinatorLoadWait):
+	}
+	return nil, kerr.CoordinatorLoadInProgress
+}
+
+// Begin gives a machine one input. The function it returns waits until the
+// outcome is durable, so a caller can order its inputs and overlap the waits.
+func (ss *Shards[M]) Begin(ctx context.Context, index int32, input func(M, *Step)) (wait func(context.Context) error) {
+	return ss.begin(ctx, index, false, input)
+}
+
+// Do gives a machine one input, and returns once the outcome is durable.
+func (ss *Shards[M]) Do(ctx context.Context, index int32, input func(M, *Step)) error {
+	return ss.begin(ctx, index, false, input)(ctx)
+}
+
+// DoConfirmed is Do for an answer that must not come from a deposed owner. A
+// durable write proves ownership; a step with none asks the log for proof.
+func (ss *Shards[M]) DoConfirmed(ctx context.Context, index int32, input func(M, *Step)) error {
+	return ss.begin(ctx, index, true, input)(ctx)
+}
+
+func (ss *Shards[M]) begin(ctx context.Context, index int32, confirm bool, input func(M, *Step)) func(context.Context) error {
+	var (
+		done  = make(chan struct{})
+		wrote bool
+	)
+	sh, err := ss.find(ctx, index)
+	if err == nil {
+		wrote, err = sh.step(func(m M, s *Step) {
+			input(m, s)
+			s.Then(func() { close(done) })
+		})
+	}
+	return func(ctx context.Context) error {
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, limits.CoordinatorWriteWait)
+		defer cancel()
+		if confirm && !wrote {
+			if err := sh.log.Confirm(ctx); err != nil {
+				return refusal(err)
+			}
+		}
+		_, err := receive(ctx, sh.ctx, done)
+		return err
+	}
+}
+
+// Ask gives a machine a request that it may answer in a later step. The
+// function it returns waits for that answer.
+func Ask[M Machine, T any](ctx context.Context, ss *Shards[M], index int32, input func(M, *Step, Reply[T])) func(context.Context) (T, error) {
+	answer := make(chan T, 1)
+	sh, err := ss.find(ctx, index)
+	if err == nil {
+		_, err = sh.step(func(m M, s *Step) { input(m, s, func(v T) { answer <- v }) })
+	}
+	return func(ctx context.Context) (none T, _ error) {
+		if err != nil {
+			return none, err
+		}
+		return receive(ctx, sh.ctx, answer)
+	}
+}
+
+func receive[T any](request, shard context.Context, from <-chan T) (none T, err error) {
+	select {
+	case v := <-from:
+		return v, nil
+	case <-shard.Done():
+		err = kerr.NotCoordinator
+	case <-request.Done():
+		err = kerr.CoordinatorNotAvailable
+	}
+	// An answer that was ready as well is still true.
+	select {
+	case v := <-from:
+		return v, nil
+	default:
+		return none, err
+	}
+}

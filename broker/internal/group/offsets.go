@@ -1,0 +1,261 @@
+package group
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarn/tarn/broker/internal/coordinator"
+	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/limits"
+)
+
+type partition struct {
+	topic string
+	index int32
+}
+
+func (p partition) compare(q partition) int {
+	return cmp.Or(cmp.Compare(p.topic, q.topic), cmp.Compare(p.index, q.index))
+}
+
+type offset struct {
+	topicID     ids.Topic // zero if the commit named its own expiry
+	offset      int64
+	leaderEpoch int32
+	metadata    string
+	committedAt int64
+	expiresAt   int64 // -1 unless the commit named it
+	order       uint64
+}
+
+// Commit is an OffsetCommit or a TxnOffsetCommit request.
+type Commit struct {
+	Group      string
+	MemberID   string
+	InstanceID *string
+	Generation int32
+	// KnowsEpochs says that the request's version has STALE_MEMBER_EPOCH and GROUP_ID_NOT_FOUND.
+	KnowsEpochs bool
+	// RetentionMs, if not -1, replaces the usual rules of expiry.
+	RetentionMs int64
+	Offsets     []CommitOffset
+
+	// Producer and Guard are set in a transaction.
+	Producer *coordinator.Producer
+	Guard    *Guard
+}
+
+// CommitOffset is one offset of a Commit.
+type CommitOffset struct {
+	Topic       Topic
+	Partition   int32
+	Offset      int64
+	LeaderEpoch int32
+	Metadata    string
+	// Err is set by Machine.Commit if it refuses this offset alone.
+	Err error
+}
+
+func (c *Commit) anonymous() bool { return c.Generation < 0 && c.MemberID == "" && c.InstanceID == nil }
+
+// Guard ties a transactional commit to the transaction that was verified for
+// it. Without one, offsets that arrive just after the marker would open a
+// transaction that no coordinator knows, and that nothing would ever end.
+type Guard struct {
+	producerID int64
+	holders    int
+	ended      bool
+}
+
+// Guard starts watching for a producer's marker. Release must follow.
+func (m *Machine) Guard(producerID int64) *Guard {
+	if m.guards[producerID] == nil {
+		m.guards[producerID] = &Guard{producerID: producerID}
+	}
+	m.guards[producerID].holders++
+	return m.guards[producerID]
+}
+
+// Release gives a guard back, and reports whether it still held. One from
+// before a load never does.
+func (m *Machine) Release(guard *Guard) bool {
+	if guard.ended || m.guards[guard.producerID] != guard {
+		return false
+	}
+	if guard.holders--; guard.holders == 0 {
+		delete(m.guards, guard.producerID)
+	}
+	return true
+}
+
+// Commit proposes a commit's offsets, and releases its guard.
+func (m *Machine) Commit(s *step, c *Commit) error {
+	if c.Guard != nil && !m.Release(c.Guard) {
+		// The retry is verified afresh.
+		return kerr.CoordinatorNotAvailable
+	}
+	if err := m.admitCommit(s, c); err != nil {
+		return err
+	}
+	entry, size := &coordinator.Entry{Producer: c.Producer}, 0
+	for i, o := range c.Offsets {
+		if len(o.Metadata) > limits.OffsetMetadataBytes {
+			c.Offsets[i].Err = kerr.OffsetMetadataTooLarge
+			continue
+		}
+		value := offset{topicID: o.Topic.ID, offset: o.Offset, leaderEpoch: o.LeaderEpoch, metadata: o.Metadata, committedAt: s.Now, expiresAt: -1}
+		if c.RetentionMs != -1 {
+			value.expiresAt = s.Now + c.RetentionMs
+		}
+		record := coordinator.Record{Key: offsetKey(c.Group, partition{o.Topic.Name, o.Partition}), Value: value.encode()}
+		if size += len(record.Key) + len(record.Value); size > limits.OffsetCommitBytes {
+			return kerr.InvalidCommitOffsetSize
+		}
+		entry.Records = append(entry.Records, record)
+	}
+	if len(entry.Records) > 0 {
+		s.Proposal = entry
+	}
+	return nil
+}
+
+func (m *Machine) admitCommit(s *step, c *Commit) error {
+	switch g := m.groups[c.Group]; {
+	case len(c.Group) > limits.CoordinatorNameBytes:
+		return kerr.InvalidGroupID
+	case g == nil && c.Generation < 0:
+		return nil
+	case g == nil && c.KnowsEpochs:
+		return kerr.GroupIDNotFound
+	case g == nil:
+		return kerr.IllegalGeneration
+	case g.consumer != nil:
+		return g.consumer.admitCommit(c)
+	default:
+		return g.classic.admitCommit(s, c)
+	}
+}
+
+func (m *Machine) applyOffset(groupID string, p partition, o offset, producer *coordinator.Producer) {
+	g := m.ensure(groupID)
+	m.applied++
+	o.order = m.applied
+	if producer == nil {
+		g.offsets[p] = o
+		return
+	}
+	if g.staged[producer.ID] == nil {
+		g.staged[producer.ID] = map[partition]offset{}
+	}
+	if m.staging[producer.ID] == nil {
+		m.staging[producer.ID] = map[string]struct{}{}
+	}
+	g.staged[producer.ID][p] = o
+	m.staging[producer.ID][groupID] = struct{}{}
+}
+
+// forgetOffset also forgets staged offsets, since compaction will drop every
+// record before the tombstone.
+func (g *group) forgetOffset(p partition) {
+	delete(g.offsets, p)
+	for producerID, staged := range g.staged {
+		if delete(staged, p); len(staged) == 0 {
+			delete(g.staged, producerID)
+		}
+	}
+}
+
+func (m *Machine) applyMarker(producerID int64, commit bool) {
+	for id := range m.staging[producerID] {
+		g := m.groups[id]
+		if g == nil {
+			continue
+		}
+		for p, o := range g.staged[producerID] {
+			// The last record in the log wins, as it will after compaction.
+			if commit && o.order > g.offsets[p].order {
+				g.offsets[p] = o
+			}
+		}
+		delete(g.staged, producerID)
+	}
+	delete(m.staging, producerID)
+	if guard := m.guards[producerID]; guard != nil {
+		guard.ended = true
+		delete(m.guards, producerID)
+	}
+}
+
+func (g *group) unstable(p partition) bool {
+	for _, staged := range g.staged {
+		if _, ok := staged[p]; ok {
+			return true
+		}
+	}
+	return false
+}
+
+// current reports whether an offset's topic still exists. One made again under
+// the same name is another topic.
+func (m *Machine) current(p partition, o offset) bool {
+	topic, ok := m.cfg.Cluster.TopicByName(p.topic)
+	return ok && (o.topicID == topic.ID || o.topicID == ids.Topic{})
+}
+
+// Fetch returns a group's offsets for topics given by name, or all of them if
+// req.Topics is nil.
+func (m *Machine) Fetch(req *kmsg.OffsetFetchRequestGroup, requireStable bool) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
+	g := m.groups[req.Group]
+	if g == nil {
+		g = &group{}
+	}
+	if g.consumer != nil {
+		if err := g.consumer.admitFetch(req.MemberID, req.MemberEpoch); err != nil {
+			return nil, err
+		}
+	}
+	wanted := req.Topics
+	if wanted == nil {
+		wanted = m.committedTopics(g)
+	}
+	var topics []kmsg.OffsetFetchResponseGroupTopic
+	for _, t := range wanted {
+		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID}
+		for _, index := range t.Partitions {
+			p := partition{t.Topic, index}
+			answer := NoOffset(index, nil)
+			if o, ok := g.offsets[p]; requireStable && g.unstable(p) {
+				answer.ErrorCode = kerr.UnstableOffsetCommit.Code
+			} else if ok && m.current(p, o) {
+				answer.Offset, answer.LeaderEpoch, answer.Metadata = o.offset, o.leaderEpoch, &o.metadata
+			}
+			topic.Partitions = append(topic.Partitions, answer)
+		}
+		topics = append(topics, topic)
+	}
+	return topics, nil
+}
+
+// NoOffset is the answer for a partition with no committed offset.
+func NoOffset(index int32, err error) kmsg.OffsetFetchResponseGroupTopicPartition {
+	return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: index, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: coordinator.Code(err)}
+}
+
+func (m *Machine) committedTopics(g *group) (topics []kmsg.OffsetFetchRequestGroupTopic) {
+	for _, p := range slices.SortedFunc(maps.Keys(g.offsets), partition.compare) {
+		if !m.current(p, g.offsets[p]) {
+			continue
+		}
+		if len(topics) == 0 || topics[len(topics)-1].Topic != p.topic {
+			topic, _ := m.cfg.Cluster.TopicByName(p.topic)
+			topics = append(topics, kmsg.OffsetFetchRequestGroupTopic{Topic: p.topic, TopicID: topic.ID})
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, p.index)
+	}
+	return topics
+}
