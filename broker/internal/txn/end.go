@@ -32,7 +32,7 @@ func (m *Machine) EndAndBump(s *step, id string, p coordinator.Producer, commit 
 	if t == nil {
 		return producer{}, kerr.InvalidProducerIDMapping
 	}
-	decided := t.state != empty && t.state != ongoing
+	decided := t.bumps && t.state != empty && t.state != ongoing
 	retry := p.ID == t.ID && int(p.Epoch)+1 == int(t.Epoch) || p.ID == t.previousID && p.Epoch == lastEpoch && t.Epoch == 0
 	switch {
 	case retry && decided && t.successor().Epoch <= lastEpoch:
