@@ -14,36 +14,39 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var (
-	moduleRoot = sync.OnceValues(func() (string, error) {
-		out, err := exec.Command("go", "env", "GOMOD").Output()
-		return filepath.Dir(strings.TrimSpace(string(out))), err
-	})
-	tarnBinary = sync.OnceValues(func() (string, error) { return build("./cmd/tarn") })
-	etcdBinary = sync.OnceValues(func() (string, error) { return build("./integration/internal/etcd") })
-)
+var moduleRoot = sync.OnceValues(func() (string, error) {
+	out, err := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Dir(strings.TrimSpace(string(out))), err
+})
+
+// builds maps a package to a func() (string, error) that builds it once.
+var builds sync.Map
 
 // Root is the repository's top folder.
-func Root(t testing.TB) string { return must(t, moduleRoot) }
+func Root(t testing.TB) string {
+	t.Helper()
+	root, err := moduleRoot()
+	require.NoError(t, err)
+	return root
+}
 
 // Binary is the path of tarn, built from the working tree.
-func Binary(t testing.TB) string { return must(t, tarnBinary) }
+func Binary(t testing.TB) string { return Build(t, "./cmd/tarn") }
 
-func must(t testing.TB, get func() (string, error)) string {
+// Build is the path of a command of this module, named from Root.
+func Build(t testing.TB, pkg string) string {
 	t.Helper()
-	value, err := get()
+	root := Root(t)
+	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(root, pkg) }))
+	binary, err := once.(func() (string, error))()
 	require.NoError(t, err)
-	return value
+	return binary
 }
 
 // build compiles a command to a fixed path, where the go tool finds it up to
 // date the next time and skips the link. The lock is against the test
 // processes of other packages.
-func build(pkg string) (string, error) {
-	root, err := moduleRoot()
-	if err != nil {
-		return "", err
-	}
+func build(root, pkg string) (string, error) {
 	binary := filepath.Join(root, "bin", "test", path.Base(pkg))
 	if err := os.MkdirAll(filepath.Dir(binary), 0o755); err != nil {
 		return "", err

@@ -20,7 +20,7 @@ func StartEtcd(t testing.TB) *Etcd {
 	t.Helper()
 	e := &Etcd{Addr: FreeAddr(t)}
 	e.Process = Serve(t, "etcd", Command{
-		Path: must(t, etcdBinary),
+		Path: Build(t, "./integration/internal/etcd"),
 		Args: []string{"--data-dir=etcd", "--addr=" + e.Addr, "--peer-addr=" + FreeAddr(t)},
 	}, func() error {
 		_, err := Get("http://" + e.Addr + "/readyz")

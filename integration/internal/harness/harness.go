@@ -8,6 +8,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -44,6 +45,22 @@ func Eventually(t testing.TB, what string, check func() error) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// AtLeast is a check for Eventually.
+func AtLeast[T cmp.Ordered](got, want T) error {
+	if got < want {
+		return fmt.Errorf("%v is below %v", got, want)
+	}
+	return nil
+}
+
+// AtMost is a check for Eventually.
+func AtMost[T cmp.Ordered](got, want T) error {
+	if got > want {
+		return fmt.Errorf("%v is above %v", got, want)
+	}
+	return nil
 }
 
 // FreeAddr reserves a loopback HOST:PORT until the test ends.
