@@ -26,7 +26,7 @@ GOTEST := go test -count=1 -vet=off $(if $(RUN),-run '$(RUN)') $(TESTFLAGS)
 INTEROP_PEERS := kafka minio node python
 APPS_PEERS    := $(filter-out linters,$(notdir $(patsubst %/,%,$(wildcard integration/peers/*/))))
 
-.PHONY: build run test interop interop-apps bench lint lint-go lint-python dist clean
+.PHONY: build run test interop model interop-apps bench lint lint-go lint-python dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/tarn ./cmd/tarn
@@ -40,6 +40,11 @@ test:
 interop:
 	$(INSTALL) $(INTEROP_PEERS)
 	$(GOTEST) -timeout 30m -tags interop ./integration/interop/...
+	$(if $(RUN),,$(MAKE) model)
+
+model:
+	$(INSTALL) spin
+	PATH="$(TARN_PEERS)/spin/usr/bin:$$PATH" $(GOTEST) -tags interop -run '^TestModel' ./wal
 
 interop-apps:
 	$(INSTALL) $(APPS_PEERS)

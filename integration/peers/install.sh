@@ -8,6 +8,7 @@
 #   requirements.txt  pip         a virtual environment: bin/python
 #   package.json      npm         node_modules/
 #   conda.txt         micromamba  bin/
+#   debian.txt        apt-get     usr/bin/ (without apt-get, they must be on PATH)
 #
 # A peer is installed again only when one of its manifests has changed.
 set -euo pipefail
@@ -24,12 +25,30 @@ need() {
   }
 }
 
+# unpack_debian needs no root, because it keeps package lists of its own.
+unpack_debian() {
+  mkdir -p apt/partial
+  local apt=(apt-get -qq -o "Dir::State::Lists=$PWD/apt" -o "Dir::Cache=$PWD/apt" -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update
+  xargs "${apt[@]}" download <"$1"
+  for package in *.deb; do dpkg-deb --extract "$package" .; done
+  rm -r apt ./*.deb
+}
+
 install_manifest() {
   local manifest=$1 into=$2
   case $(basename "$manifest") in
   conda.txt)
     need micromamba
     micromamba create --quiet --yes --prefix "$into" --channel conda-forge --file "$manifest"
+    ;;
+  debian.txt)
+    mkdir -p "$into"
+    if command -v apt-get >/dev/null; then
+      (cd "$into" && unpack_debian "$manifest")
+    else
+      while read -r program; do need "$program"; done <"$manifest"
+    fi
     ;;
   pom.xml)
     need mvn
@@ -53,7 +72,7 @@ install_manifest() {
 
 for peer in "$@"; do
   manifests=()
-  for name in conda.txt pom.xml requirements.txt package.json; do
+  for name in conda.txt debian.txt pom.xml requirements.txt package.json; do
     if [[ -f $here/$peer/$name ]]; then manifests+=("$here/$peer/$name"); fi
   done
   if ((${#manifests[@]} == 0)); then
