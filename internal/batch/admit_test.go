@@ -14,12 +14,12 @@ import (
 	"github.com/tarn/tarn/internal/limits"
 )
 
-func requireCode(t *testing.T, code int16, err error) *Error {
+func requireCode(t *testing.T, code int16, err error) Error {
 	t.Helper()
 	var refusal *Error
 	require.ErrorAs(t, err, &refusal)
 	require.Equal(t, code, refusal.Code, refusal.Reason)
-	return refusal
+	return *refusal
 }
 
 func produced(codec Codec, n int) Batch {
