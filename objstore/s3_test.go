@@ -140,12 +140,10 @@ func TestCredentialsFileIsReadAgain(t *testing.T) {
 
 func TestEndpointsAreEncryptedUnlessLocalOrSaidOtherwise(t *testing.T) {
 	for endpoint, want := range map[string]string{
-		"": "s3.amazonaws.com true", "store.example:9000": "store.example:9000 true", " HTTP://store.example/ ": "store.example false",
-		"127.0.0.1:9000": "127.0.0.1:9000 false", "localhost:9000": "localhost:9000 false", "https://[::1]:9000": "[::1]:9000 true",
+		"": "", "store.example:9000": "https://store.example:9000", " HTTP://store.example/ ": "http://store.example",
+		"127.0.0.1:9000": "http://127.0.0.1:9000", "localhost:9000": "http://localhost:9000", "https://[::1]:9000": "https://[::1]:9000",
 	} {
-		host, secure, err := parseEndpoint(endpoint)
-		require.NoError(t, err)
-		require.Equal(t, want, fmt.Sprint(host, " ", secure))
+		require.Equal(t, want, Config{Endpoint: endpoint}.EndpointURL())
 	}
 	for _, endpoint := range []string{"ftp://store.example", "http://store.example/bucket", "http://key:secret@store.example", "http://"} {
 		_, _, err := parseEndpoint(endpoint)

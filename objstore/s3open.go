@@ -83,6 +83,18 @@ func refusesCredentials(code string) bool {
 	return false
 }
 
+// EndpointURL returns Endpoint with the scheme that Open uses for it, or "" if it is empty or malformed.
+func (c Config) EndpointURL() string {
+	switch host, secure, err := parseEndpoint(c.Endpoint); {
+	case err != nil || strings.TrimSpace(c.Endpoint) == "":
+		return ""
+	case secure:
+		return "https://" + host
+	default:
+		return "http://" + host
+	}
+}
+
 // parseEndpoint takes a bare HOST:PORT to mean HTTPS, except on this machine.
 func parseEndpoint(endpoint string) (host string, secure bool, err error) {
 	text := cmp.Or(strings.TrimSpace(endpoint), "s3.amazonaws.com")

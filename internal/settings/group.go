@@ -9,17 +9,17 @@ type Group struct {
 // broker with default settings.
 var Groups = newSchema([]Definition[Group]{
 	{
-		Key: "consumer.session.timeout.ms", Default: "45000",
+		Key: "consumer.session.timeout.ms", Default: "45000", Synonym: "group.consumer.session.timeout.ms",
 		Value: number(Int, 45000, 60000, func(g *Group) *int64 { return &g.SessionTimeoutMs }),
 		Doc:   "How long a member of a KIP-848 group may go without a heartbeat.",
 	},
 	{
-		Key: "consumer.heartbeat.interval.ms", Default: "5000",
+		Key: "consumer.heartbeat.interval.ms", Default: "5000", Synonym: "group.consumer.heartbeat.interval.ms",
 		Value: number(Int, 5000, 15000, func(g *Group) *int64 { return &g.HeartbeatIntervalMs }),
 		Doc:   "How often members of a KIP-848 group are told to send a heartbeat.",
 	},
 	{
-		Key: "consumer.assignment.interval.ms", Default: "1000", Inert: true,
+		Key: "consumer.assignment.interval.ms", Default: "1000", Synonym: "group.consumer.assignment.interval.ms", Inert: true,
 		Value: number[Group](Int, 0, 15000, nil),
 		Doc:   "No effect: a new assignment is computed as soon as it is needed.",
 	},
