@@ -43,7 +43,11 @@ type Machine interface {
 }
 
 // Record is a keyed record. A nil Value is a tombstone.
-type Record struct{ Key, Value []byte }
+type Record struct {
+	Key, Value []byte
+	// Time is the Now of the step that wrote the record. Only a load sets it.
+	Time int64
+}
 
 // CheckVersion reads the int16 that opens a key or a value, and refuses one
 // newer than known.

@@ -222,7 +222,7 @@ func decode(b batch.Batch) (Entry, error) {
 		return e, nil
 	}
 	err := b.Each(func(r *batch.Record) error {
-		e.Records = append(e.Records, Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)})
+		e.Records = append(e.Records, Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Time: r.Timestamp})
 		return nil
 	})
 	return e, err

@@ -91,7 +91,6 @@ func newConsumerGroup(m *Machine, id string) *consumerGroup {
 
 // resume builds the indexes, which a compacted log cannot keep right on the way.
 func (g *consumerGroup) resume(s *step) {
-	g.changedAt = s.Now
 	for _, member := range sorted(g.members) {
 		g.add(member)
 		g.keepAlive(s, member)

@@ -186,7 +186,7 @@ func (m *Machine) readConsumer(kind int16, record coordinator.Record) error {
 	var err error
 	switch member := g.members[memberID]; kind {
 	case kindGroupEpoch:
-		g.epoch = r.Int32()
+		g.epoch, g.changedAt = r.Int32(), record.Time
 		if hash := readTags(r); len(hash) == 8 {
 			g.topicsHash = int64(binary.BigEndian.Uint64(hash))
 		}
