@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -78,11 +79,28 @@ func (ss *Shards[M]) runOnce(owned context.Context, log Log) error {
 	return context.Cause(sh.ctx)
 }
 
-// Indexes lists the partitions that are loaded or loading, in order.
-func (ss *Shards[M]) Indexes() []int32 {
+// Each gives every machine one input. A partition that leaves meanwhile is
+// passed over, as it is then another broker's to report.
+func (ss *Shards[M]) Each(ctx context.Context, input func(M, *Step)) error {
 	ss.mu.RLock()
-	defer ss.mu.RUnlock()
-	return slices.Sorted(maps.Keys(ss.shards))
+	indexes := slices.Sorted(maps.Keys(ss.shards))
+	ss.mu.RUnlock()
+	for _, index := range indexes {
+		if err := ss.Do(ctx, index, input); err != nil && !errors.Is(err, kerr.NotCoordinator) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Peek touches a machine without waiting for the log, so nothing that it sees
+// may reach a client.
+func (ss *Shards[M]) Peek(ctx context.Context, index int32, look func(M)) error {
+	sh, err := ss.find(ctx, index)
+	if err == nil {
+		_, err = sh.step(func(m M, _ *Step) { look(m) })
+	}
+	return err
 }
 
 // find waits a little for a load, as most are over before a client would retry.

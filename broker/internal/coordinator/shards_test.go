@@ -181,7 +181,7 @@ func TestLosingThePartitionFailsWaitingRequests(t *testing.T) {
 		_, err := asked(t.Context())
 		require.ErrorIs(t, err, kerr.NotCoordinator)
 		synctest.Wait()
-		require.Empty(t, r.Indexes())
+		require.NoError(t, r.Each(t.Context(), func(*diary, *Step) { t.Error("the machine is still there") }))
 	})
 }
 

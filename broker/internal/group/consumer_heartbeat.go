@@ -260,7 +260,7 @@ func (g *consumerGroup) admitCommit(c *Commit) error {
 		return kerr.UnsupportedVersion
 	case c.Generation == member.epoch:
 		return nil
-	case c.Generation < member.epoch && member.hasHeldSince(c.Generation, c.Offsets):
+	case c.Generation < member.epoch && member.hasHeldSince(c.Generation, c.offsets):
 		return nil
 	case c.KnowsEpochs && !member.classic():
 		return kerr.StaleMemberEpoch
@@ -270,14 +270,14 @@ func (g *consumerGroup) admitCommit(c *Commit) error {
 }
 
 // hasHeldSince lets a commit through that merely crossed with a new epoch (KIP-1251).
-func (member *consumerMember) hasHeldSince(epoch int32, offsets []CommitOffset) bool {
+func (member *consumerMember) hasHeldSince(epoch int32, offsets []commitOffset) bool {
 	for _, o := range offsets {
-		p := ids.Partition{Topic: o.Topic.ID, Index: o.Partition}
+		p := ids.Partition{Topic: o.topic.ID, Index: o.index}
 		since, ok := member.assigned[p]
 		if !ok {
 			since, ok = member.revoking[p]
 		}
-		if !ok || epoch < since {
+		if o.unknown == nil && (!ok || epoch < since) {
 			return false
 		}
 	}

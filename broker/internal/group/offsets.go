@@ -42,22 +42,50 @@ type Commit struct {
 	KnowsEpochs bool
 	// RetentionMs, if not -1, replaces the usual rules of expiry.
 	RetentionMs int64
-	Offsets     []CommitOffset
 
 	// Producer and Guard are set in a transaction.
 	Producer *coordinator.Producer
 	Guard    *Guard
+
+	offsets []commitOffset
 }
 
-// CommitOffset is one offset of a Commit.
-type CommitOffset struct {
-	Topic       Topic
-	Partition   int32
-	Offset      int64
-	LeaderEpoch int32
-	Metadata    string
-	// Err is set by Machine.Commit if it refuses this offset alone.
-	Err error
+type commitOffset struct {
+	topic       Topic
+	index       int32
+	offset      int64
+	leaderEpoch int32
+	metadata    string
+	unknown     error // why the partition cannot be found
+}
+
+// Add adds an offset. unknown is the error from looking its topic up.
+func (c *Commit) Add(topic Topic, unknown error, index int32, offset int64, leaderEpoch int32, metadata *string) {
+	if unknown == nil && (index < 0 || index >= topic.Partitions) {
+		unknown = kerr.UnknownTopicOrPartition
+	}
+	c.offsets = append(c.offsets, commitOffset{topic, index, offset, leaderEpoch, text(metadata), unknown})
+}
+
+// Any reports whether there is an offset for a partition that exists.
+func (c *Commit) Any() bool {
+	return slices.ContainsFunc(c.offsets, func(o commitOffset) bool { return o.unknown == nil })
+}
+
+// Codes gives each offset's error code, from the outcome of the whole.
+func (c *Commit) Codes(outcome error) []int16 {
+	codes := make([]int16, len(c.offsets))
+	for i, o := range c.offsets {
+		codes[i] = coordinator.Code(cmp.Or(o.unknown, outcome, o.check()))
+	}
+	return codes
+}
+
+func (o *commitOffset) check() error {
+	if len(o.metadata) > limits.OffsetMetadataBytes {
+		return kerr.OffsetMetadataTooLarge
+	}
+	return o.unknown
 }
 
 func (c *Commit) anonymous() bool { return c.Generation < 0 && c.MemberID == "" && c.InstanceID == nil }
@@ -70,6 +98,9 @@ type Guard struct {
 	holders    int
 	ended      bool
 }
+
+// ErrUnguarded refuses a commit whose guard no longer holds. It can be verified again.
+var ErrUnguarded = failf(kerr.CoordinatorNotAvailable, "The transaction ended while it was being verified.")
 
 // Guard starts watching for a producer's marker. Release must follow.
 func (m *Machine) Guard(producerID int64) *Guard {
@@ -95,23 +126,21 @@ func (m *Machine) Release(guard *Guard) bool {
 // Commit proposes a commit's offsets, and releases its guard.
 func (m *Machine) Commit(s *step, c *Commit) error {
 	if c.Guard != nil && !m.Release(c.Guard) {
-		// The retry is verified afresh.
-		return kerr.CoordinatorNotAvailable
+		return ErrUnguarded
 	}
 	if err := m.admitCommit(s, c); err != nil {
 		return err
 	}
 	entry, size := &coordinator.Entry{Producer: c.Producer}, 0
-	for i, o := range c.Offsets {
-		if len(o.Metadata) > limits.OffsetMetadataBytes {
-			c.Offsets[i].Err = kerr.OffsetMetadataTooLarge
+	for _, o := range c.offsets {
+		if o.check() != nil {
 			continue
 		}
-		value := offset{topicID: o.Topic.ID, offset: o.Offset, leaderEpoch: o.LeaderEpoch, metadata: o.Metadata, committedAt: s.Now, expiresAt: -1}
+		value := offset{topicID: o.topic.ID, offset: o.offset, leaderEpoch: o.leaderEpoch, metadata: o.metadata, committedAt: s.Now, expiresAt: -1}
 		if c.RetentionMs != -1 {
 			value.expiresAt = s.Now + c.RetentionMs
 		}
-		record := coordinator.Record{Key: offsetKey(c.Group, partition{o.Topic.Name, o.Partition}), Value: value.encode()}
+		record := coordinator.Record{Key: offsetKey(c.Group, partition{o.topic.Name, o.index}), Value: value.encode()}
 		if size += len(record.Key) + len(record.Value); size > limits.OffsetCommitBytes {
 			return kerr.InvalidCommitOffsetSize
 		}

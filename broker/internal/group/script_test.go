@@ -220,17 +220,13 @@ func (w *world) commit(c script.Command) {
 	commit := &Commit{
 		Group: "g", MemberID: me.id, InstanceID: me.instance, Generation: c.Int("generation", me.generation),
 		KnowsEpochs: !c.Has("old"), RetentionMs: int64(c.Millis("retention", "-1ms")),
-		Offsets: []CommitOffset{{Topic: w.topics[p[:1]], Partition: c.Number(p[1:]), Offset: int64(c.Number(c.Word(2))), Metadata: strings.Repeat("x", int(c.Int("metadata", 0)))}},
 	}
+	commit.Add(w.topics[p[:1]], nil, c.Number(p[1:]), int64(c.Number(c.Word(2))), -1, new(strings.Repeat("x", int(c.Int("metadata", 0)))))
 	if id := c.Int("producer", -1); id >= 0 {
 		commit.Producer, commit.Guard, w.guard = &coordinator.Producer{ID: int64(id)}, w.guard, nil
 	}
 	w.Step(func(s *step) {
-		err := w.Machine.Commit(s, commit)
-		if err == nil {
-			err = commit.Offsets[0].Err
-		}
-		w.Printf("%s commit: %s", c.Word(0), script.Outcome(err))
+		w.Printf("%s commit: %s", c.Word(0), script.CodeName(commit.Codes(w.Machine.Commit(s, commit))[0]))
 	})
 }
 

@@ -60,9 +60,7 @@ type Markers struct {
 	TransactionalID string
 	Producer        coordinator.Producer
 	Commit          bool
-	// Bumped says that the epoch is one above that of the transaction's records.
-	Bumped     bool
-	Partitions []Partition
+	Partitions      []Partition
 }
 
 // Config is what a machine takes from outside.
