@@ -77,9 +77,10 @@ func (g *consumerGroup) recordProfile(s *step, member *consumerMember) {
 	b = kbin.AppendCompactNullableString(b, &member.regex)
 	b = kbin.AppendInt32(b, member.rebalanceTimeout)
 	b = kbin.AppendCompactNullableString(b, textOrNull(member.assignor))
-	var terms []byte
+	// Kafka reads an absent tag as a classic member with no terms.
+	const null, notNull = 0, 1
+	terms := []byte{null}
 	if member.classic() {
-		const notNull = 1
 		terms = kbin.AppendInt32([]byte{notNull}, member.sessionTimeout)
 		terms = kbin.AppendCompactArrayLen(terms, len(member.protocols))
 		for _, p := range member.protocols {
@@ -98,7 +99,7 @@ func readProfile(r *kbin.Reader) (p profile, err error) {
 	}
 	p.regex, p.rebalanceTimeout, p.assignor = text(r.CompactNullableString()), r.Int32(), text(r.CompactNullableString())
 	terms := &kbin.Reader{Src: readTags(r)}
-	if terms.Src != nil && terms.Int8() > 0 {
+	if terms.Int8() > 0 {
 		p.sessionTimeout = terms.Int32()
 		for range terms.CompactArrayLen() {
 			p.protocols = append(p.protocols, protocol{Name: terms.CompactString(), Metadata: terms.CompactBytes()})
