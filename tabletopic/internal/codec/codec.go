@@ -11,10 +11,7 @@
 // encoding what it once decoded.
 package codec
 
-import (
-	"context"
-	"errors"
-)
+import "errors"
 
 // Codec reads and writes the records of one schema.
 type Codec interface {
@@ -39,36 +36,5 @@ type Codec interface {
 	Describe() []byte
 }
 
-// Format is a schema language, named as the registry's API names it.
-type Format string
-
-// The formats are stored: never rename them.
-const (
-	Avro     Format = "AVRO"
-	Protobuf Format = "PROTOBUF"
-	JSON     Format = "JSON"
-)
-
-// Schema is a registered schema with everything that it refers to.
-type Schema struct {
-	ID     int32
-	Format Format
-	Text   string
-	// References are transitive, each after those that it depends on.
-	References []Reference
-}
-
-// Reference is a schema that another one imports under Name.
-type Reference struct{ Name, Text string }
-
-// ErrNoSchema says that a registry has answered, and has no such schema.
-var ErrNoSchema = errors.New("no such schema")
-
 // ErrShape reports a shape or a value that Decode did not produce.
 var ErrShape = errors.New("the row does not match its shape")
-
-// Schemas is a registry. Any error but ErrNoSchema is worth another try.
-type Schemas interface {
-	ByID(ctx context.Context, id int32) (*Schema, error)
-	Latest(ctx context.Context, subject string) (*Schema, error)
-}

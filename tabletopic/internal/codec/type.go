@@ -53,8 +53,10 @@ type Field struct {
 	Key string `json:"key,omitempty"`
 	// Aliases are further keys, tried when no column has Key.
 	Aliases []string `json:"aliases,omitempty"`
-	Doc     string   `json:"-"`
-	Type    *Type    `json:"type"`
+	// Own marks a field that Tarn adds, which alone may have a reserved name.
+	Own  bool   `json:"own,omitempty"`
+	Doc  string `json:"-"`
+	Type *Type  `json:"type"`
 }
 
 // Identity returns the key that finds the field's column.

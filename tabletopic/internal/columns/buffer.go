@@ -1,0 +1,165 @@
+package columns
+
+import (
+	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/tabletopic/internal/codec"
+)
+
+// Cell is a value or a null in a leaf. It has no pointer, so that the garbage
+// collector need not look at a buffer.
+type Cell struct {
+	// Int is a Value's Int, or where its Bytes begin in the leaf's Data.
+	Int      int64
+	Len      uint32
+	Rep, Def uint8
+}
+
+const cellBytes = 16
+
+// Leaf holds one leaf column's cells.
+type Leaf struct {
+	Cells []Cell
+	Data  []byte
+	// ends has, in a leaf under a list or a map, the end of each row's cells.
+	ends     []uint32
+	repeated bool
+}
+
+// Bytes returns a cell's byte string.
+func (l *Leaf) Bytes(c Cell) []byte { return l.Data[c.Int : c.Int+int64(c.Len) : c.Int+int64(c.Len)] }
+
+// AppendBytes adds a cell with a copy of v.
+func (l *Leaf) AppendBytes(v []byte, rep, def uint8) {
+	l.Cells = append(l.Cells, Cell{Int: int64(len(l.Data)), Len: uint32(len(v)), Rep: rep, Def: def})
+	l.Data = append(l.Data, v...)
+}
+
+// Row returns the cells of a finished row.
+func (l *Leaf) Row(row int) []Cell { return l.Rows(row, row+1) }
+
+// Rows returns the cells of the finished rows in [first, end).
+func (l *Leaf) Rows(first, end int) []Cell { return l.Cells[l.start(first):l.start(end)] }
+
+func (l *Leaf) start(row int) int {
+	if !l.repeated || row == 0 {
+		return row
+	}
+	return int(l.ends[row-1])
+}
+
+// Buffer holds rows column by column.
+type Buffer struct {
+	Layout *Layout
+	Leaves []Leaf
+
+	rows, size int
+	// cells counts those of the unfinished row.
+	cells int
+}
+
+// NewBuffer returns an empty buffer.
+func NewBuffer(l *Layout) *Buffer {
+	b := &Buffer{Layout: l, Leaves: make([]Leaf, len(l.Leaves))}
+	for i, c := range l.Leaves {
+		b.Leaves[i].repeated = c.Rep > 0
+	}
+	return b
+}
+
+// Reset empties the buffer and keeps its memory.
+func (b *Buffer) Reset() {
+	for i := range b.Leaves {
+		l := &b.Leaves[i]
+		l.Cells, l.Data, l.ends = l.Cells[:0], l.Data[:0], l.ends[:0]
+	}
+	b.rows, b.size, b.cells = 0, 0, 0
+}
+
+// Size returns the bytes that have been written.
+func (b *Buffer) Size() int { return b.size }
+
+// Write adds the struct v to the unfinished row. Bindings in one row must not share a column.
+func (b *Buffer) Write(binding *Binding, v *codec.Value) {
+	b.cells = -1 << 30
+	b.writeFields(binding, v, 0)
+}
+
+// WriteLimited is Write for a value from outside. If it has too many cells, it
+// is left out whole.
+func (b *Buffer) WriteLimited(binding *Binding, v *codec.Value) error {
+	b.cells = 0
+	if b.writeFields(binding, v, 0); b.cells <= limits.RowValues {
+		return nil
+	}
+	for _, child := range binding.children {
+		for i := child.column.First; i < child.column.End; i++ {
+			l := &b.Leaves[i]
+			l.Cells = l.Cells[:l.start(b.rows)]
+		}
+	}
+	return codec.ErrTooMany
+}
+
+// EndRow finishes the row, with nulls where nothing was written. It returns the
+// row's number, and how many cells it has.
+func (b *Buffer) EndRow() (row, cells int) {
+	for i := range b.Leaves {
+		l := &b.Leaves[i]
+		start := l.start(b.rows)
+		if len(l.Cells) == start {
+			l.Cells = append(l.Cells, Cell{})
+		}
+		if l.repeated {
+			l.ends = append(l.ends, uint32(len(l.Cells)))
+		}
+		cells += len(l.Cells) - start
+	}
+	b.size += cells * cellBytes
+	b.rows++
+	return b.rows - 1, cells
+}
+
+func (b *Buffer) writeFields(n *Binding, v *codec.Value, rep uint8) {
+	for _, child := range n.children {
+		b.write(child, &v.Items[child.slot], rep)
+	}
+}
+
+func (b *Buffer) write(n *Binding, v *codec.Value, rep uint8) {
+	c := n.column
+	switch {
+	case !v.Set:
+		b.pad(c, rep, c.Def-1)
+	case n.bytes:
+		b.Leaves[c.First].AppendBytes(v.Bytes, rep, c.Def)
+		b.size += len(v.Bytes)
+		b.cells++
+	case len(c.Children) == 0:
+		l := &b.Leaves[c.First]
+		l.Cells = append(l.Cells, Cell{Int: v.Int, Rep: rep, Def: c.Def})
+		b.cells++
+	case c.Kind == codec.Struct:
+		b.writeFields(n, v, rep)
+		for _, idle := range n.idle {
+			b.pad(idle, rep, c.Def)
+		}
+	case len(v.Items) == 0:
+		b.pad(c, rep, c.Def)
+	default:
+		for i := 0; i < len(v.Items) && b.cells <= limits.RowValues; i += len(n.children) {
+			for j, child := range n.children {
+				b.write(child, &v.Items[i+j], rep)
+			}
+			rep = c.Rep + 1
+		}
+	}
+}
+
+// pad marks in every leaf under c that the path ends at level def.
+func (b *Buffer) pad(c *Column, rep, def uint8) {
+	for i := c.First; i < c.End; i++ {
+		l := &b.Leaves[i]
+		l.Cells = append(l.Cells, Cell{Rep: rep, Def: def})
+	}
+	b.cells += c.End - c.First
+}

@@ -1,0 +1,221 @@
+package rows
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/tarn/tarn/internal/batch"
+	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/tabletopic/internal/codec"
+	"github.com/tarn/tarn/tabletopic/internal/columns"
+)
+
+const (
+	minBuffer     = limits.MiB
+	defaultBuffer = 64 * limits.MiB
+	// causeBytes bounds a dead letter's error.
+	causeBytes = limits.KiB
+)
+
+// Converter converts one topic's records. Calls must not overlap.
+type Converter struct {
+	options Options
+	decoder *decoder
+}
+
+// NewConverter returns a converter, or says what is wrong with the options.
+func NewConverter(o Options) (*Converter, error) {
+	if o.Memory == 0 {
+		o.Memory = defaultBuffer
+	}
+	d, err := newDecoder(o)
+	if err != nil {
+		return nil, err
+	}
+	return &Converter{options: o, decoder: d}, nil
+}
+
+// conversion is one call of Convert. It repeats two steps until the runs are
+// used up: fill the sinks, and flush them. A record that needs another schema
+// interrupts the first step, which begins again once the table has changed.
+type conversion struct {
+	*Converter
+	ctx    context.Context
+	target Target
+	runs   []Run
+	files  []*File
+
+	main, dead *sink
+	draft      *columns.Draft
+	placements map[*plan]*placement
+	arena      codec.Arena
+	keyArena   codec.Arena
+	encoded    []byte
+	inference  inference
+}
+
+// mark is a place in the runs: all before it is in files or in the sinks.
+type mark struct {
+	run, batch int
+	offset     int64
+}
+
+// Reasons to stop filling.
+var (
+	errFull   = errors.New("the buffer is full")
+	errEvolve = errors.New("the table must change")
+)
+
+// Convert writes the runs, which are sorted by partition and offset, to files.
+// A record that cannot be a row is a dead letter, never an error: errors come
+// from the registry or the target, and are worth another try.
+func (c *Converter) Convert(ctx context.Context, t Target, runs []Run) (Result, error) {
+	x := &conversion{Converter: c, ctx: ctx, target: t, runs: runs}
+	c.decoder.begin()
+	table, err := t.Table(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := x.use(table); err != nil {
+		return Result{}, err
+	}
+	var done mark
+	for done.run < len(runs) && len(x.files) < limits.TableFilesPerRound {
+		next, err := x.each(done, x.add)
+		switch {
+		case errors.Is(err, errSurvey):
+			err = x.survey(done)
+		case errors.Is(err, errEvolve):
+			err = x.evolve()
+		case err == nil || errors.Is(err, errFull):
+			done, err = next, x.flush()
+		}
+		if err != nil {
+			return Result{}, err
+		}
+	}
+
+	result := Result{Files: x.files, Ends: make([]int64, len(runs))}
+	for i, run := range runs {
+		switch {
+		case i < done.run:
+			result.Ends[i] = run.End
+		case i == done.run:
+			result.Ends[i] = max(run.Base, done.offset)
+		default:
+			result.Ends[i] = run.Base
+		}
+	}
+	return result, nil
+}
+
+// use starts over with a version of the table.
+func (x *conversion) use(t Table) (err error) {
+	if x.main, err = newSink(t, x.options.Mode == modeRaw, false); err != nil {
+		return err
+	}
+	if x.dead != nil {
+		x.dead.reset()
+	}
+	x.draft, x.placements = t.draft(), map[*plan]*placement{}
+	return x.planJSON()
+}
+
+func (x *conversion) evolve() error {
+	base := x.main.table
+	var change Change
+	change.Schema, change.LastColumnID, change.Properties = x.draft.Result()
+	now, err := x.target.Evolve(x.ctx, base, change)
+	if err != nil {
+		return err
+	}
+	if now.Schema.Equals(base.Schema) && maps.Equal(now.Properties, base.Properties) {
+		return errors.New("the catalog did not apply a change of the table's schema")
+	}
+	return x.use(now)
+}
+
+// each calls fn with the records from a mark on. If fn fails, it returns the mark before that record.
+func (x *conversion) each(at mark, fn func(*record) error) (mark, error) {
+	var r record
+	for ; at.run < len(x.runs); at = (mark{run: at.run + 1}) {
+		run := &x.runs[at.run]
+		visit := func(rec *batch.Record) error {
+			if rec.Offset < max(at.offset, run.Base) || rec.Offset >= run.End {
+				return nil
+			}
+			r.Record, at.offset = *rec, rec.Offset
+			return fn(&r)
+		}
+		for ; at.batch < len(run.Batches); at.batch++ {
+			b := run.Batches[at.batch]
+			if b.Control() {
+				continue
+			}
+			if err := x.ctx.Err(); err != nil {
+				return at, err
+			}
+			r.partition, r.epoch, r.appendTime = run.Partition, b.LeaderEpoch(), b.LogAppendTime()
+			if err := b.Each(visit); err != nil {
+				return at, err
+			}
+		}
+	}
+	return at, nil
+}
+
+func (x *conversion) add(r *record) error {
+	size, files := x.main.size(), len(x.files)+len(x.main.groups)
+	if x.dead != nil {
+		size, files = size+x.dead.size(), files+len(x.dead.groups)
+	}
+	// Slices grow ahead of their contents, and a file is made beside the buffer.
+	if int64(size) >= max(minBuffer, x.options.Memory/2) || files >= limits.TableFilesPerRound {
+		return errFull
+	}
+	x.arena.Reset()
+	if x.main.raw != nil {
+		x.main.writeBytes(&x.arena, x.main.raw, r.Value)
+		x.main.endRow(&x.arena, r, codec.Value{}, nil, &recipe{})
+		return nil
+	}
+	err := x.addTyped(r)
+	if bad := asUnfit(err); bad != nil {
+		return x.addDeadLetter(r, bad)
+	}
+	return err
+}
+
+func (x *conversion) addDeadLetter(r *record, bad *unfit) error {
+	if x.dead == nil {
+		t, err := x.target.DeadLetters(x.ctx)
+		if err != nil {
+			return err
+		}
+		if x.dead, err = newSink(t, true, true); err != nil {
+			return fmt.Errorf("dead letters: %w", err)
+		}
+	}
+	x.arena.Reset()
+	x.dead.writeBytes(&x.arena, x.dead.raw, r.Value)
+	x.dead.writeBytes(&x.arena, x.dead.cause, []byte(bad.Error()))
+	x.dead.endRow(&x.arena, r, bad.schemaID, nil, &recipe{})
+	return nil
+}
+
+func (x *conversion) flush() error {
+	x.options.Metrics.add(x.options.Topic, x.main.rawCopies, x.main.overflows)
+	for _, s := range []*sink{x.main, x.dead} {
+		if s == nil {
+			continue
+		}
+		files, err := s.flush(x.ctx, x.target)
+		if err != nil {
+			return err
+		}
+		x.files = append(x.files, files...)
+	}
+	return nil
+}

@@ -1,0 +1,192 @@
+package rows
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tarn/tarn/internal/batch"
+	"github.com/tarn/tarn/internal/extent"
+	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/objstore"
+	"github.com/tarn/tarn/tabletopic/internal/columns"
+	"github.com/tarn/tarn/tabletopic/internal/datafile"
+)
+
+const (
+	// batchBytes ends a rebuilt batch, so that it suits any consumer's limits.
+	batchBytes = 256 * limits.KiB
+	// openings bounds the footers that one call reads at once.
+	openings = 8
+	// backgroundCache is the cache of a Scan or a Merge, which leave the consumers' alone.
+	backgroundCache = 32 * limits.MiB
+)
+
+// Reader rebuilds records from data files. It asks neither a catalog nor a
+// registry, and is safe for concurrent use.
+type Reader struct {
+	bucket datafile.Getter
+	source *datafile.Source
+	files  *datafile.Cache[string, *file]
+	plans  *datafile.Cache[uint64, *plan]
+	blocks *datafile.Cache[blockKey, *block]
+}
+
+type blockKey struct {
+	path  string
+	index int
+}
+
+// Stored names a data file in the bucket.
+type Stored struct {
+	Path string
+	Size int64
+}
+
+// NewReader returns a reader whose caches add up to cacheBytes.
+func NewReader(b objstore.Bucket, cacheBytes int64) *Reader { return newReader(b, cacheBytes) }
+
+func newReader(b datafile.Getter, cacheBytes int64) *Reader {
+	part := cacheBytes / 20
+	return &Reader{
+		bucket: b,
+		source: datafile.NewSource(b, 9*part),
+		files:  datafile.NewCache[string, *file](3 * part),
+		plans:  datafile.NewCache[uint64, *plan](part),
+		blocks: datafile.NewCache[blockKey, *block](7 * part),
+	}
+}
+
+func (r *Reader) open(ctx context.Context, stored []Stored) ([]*file, error) {
+	files := make([]*file, len(stored))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(openings)
+	for i, s := range stored {
+		if files[i], _ = r.files.Get(s.Path); files[i] != nil {
+			continue
+		}
+		group.Go(func() error {
+			df, err := r.source.Open(ctx, s.Path, s.Size)
+			if err != nil {
+				return err
+			}
+			if files[i], err = bindFile(df, r.plans); err != nil {
+				return fmt.Errorf("reading %s: %w: %v", s.Path, objstore.ErrCorrupt, err)
+			}
+			r.files.Put(s.Path, files[i], df.Memory)
+			return nil
+		})
+	}
+	return files, group.Wait()
+}
+
+func (r *Reader) block(ctx context.Context, f *file, index int, ahead datafile.Plan) (*block, error) {
+	key := blockKey{f.Path, index}
+	if b, ok := r.blocks.Get(key); ok {
+		return b, nil
+	}
+	b, err := f.rebuild(ctx, index, ahead, columns.NewBuffer(f.Layout))
+	if err != nil {
+		r.files.Remove(f.Path) // the fault may be in the footer
+		return nil, err
+	}
+	r.blocks.Put(key, b, int64(cap(b.data)+rowBytes*len(b.rows)))
+	return b, nil
+}
+
+// Read returns batches of the extent's records from offset on: at least one
+// record if any is left, and no more than maxBytes beyond that. A missing file
+// is objstore.ErrNotFound and damage is objstore.ErrCorrupt, never a gap.
+func (r *Reader) Read(ctx context.Context, partition int32, e extent.Extent, offset int64, maxBytes int) ([]batch.Batch, error) {
+	stored := make([]Stored, len(e.Files))
+	for i, f := range e.Files {
+		stored[i] = Stored{f.Path, f.Size}
+	}
+	files, err := r.open(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
+	m := merger{
+		reader: r, share: max(1, 2*maxBytes/max(1, len(files))),
+		from: datafile.Position{Partition: partition, Offset: max(offset, e.Base)},
+		to:   datafile.Position{Partition: partition, Offset: e.End},
+	}
+	for i, f := range files {
+		if err := m.addRun(f, e.Files[i].FirstRow, e.Files[i].Rows); err != nil {
+			return nil, err
+		}
+	}
+	var out batcher
+	err = m.each(ctx, func(rec *record, size int) bool { return out.add(rec, size, maxBytes) })
+	if err != nil {
+		return nil, err
+	}
+	out.finish()
+	return out.batches, nil
+}
+
+// Scan calls fn with every record of the files, verified, in order of partition and offset.
+func (r *Reader) Scan(ctx context.Context, stored []Stored, fn func(partition int32, r *batch.Record) error) error {
+	r = newReader(r.bucket, backgroundCache)
+	files, err := r.open(ctx, stored)
+	if err != nil {
+		return err
+	}
+	m := merger{reader: r, share: backgroundCache / max(1, len(files)), to: datafile.Position{Partition: math.MaxInt32, Offset: math.MaxInt64}}
+	for _, f := range files {
+		m.add(f, 0, f.Rows)
+	}
+	var refused error
+	err = m.each(ctx, func(rec *record, _ int) bool {
+		refused = fn(rec.partition, &rec.Record)
+		return refused == nil
+	})
+	if err != nil {
+		return err
+	}
+	return refused
+}
+
+// batcher packs records into batches.
+type batcher struct {
+	batches []batch.Batch
+	// size is that of the finished batches.
+	size    int
+	builder *batch.Builder
+	options batch.Options
+	// base and timestamp are those of the open batch's first record.
+	base, timestamp int64
+}
+
+// add reports false, and adds nothing, if r of about that size would pass maxBytes.
+func (b *batcher) add(r *record, size, maxBytes int) bool {
+	options := batch.Options{LeaderEpoch: r.epoch, LogAppendTime: r.appendTime}
+	if b.builder != nil {
+		const framing = batch.HeaderSize + 32
+		if b.size+b.builder.Len()+size+framing > maxBytes {
+			return false
+		}
+		// A batch has one broker's timestamp, and holds the others as differences, which must not wrap.
+		apart := r.appendTime && r.Timestamp != b.timestamp || (r.Timestamp < 0) != (b.timestamp < 0)
+		if options != b.options || apart || r.Offset-b.base >= math.MaxInt32 || b.builder.Len()+size > batchBytes {
+			b.finish()
+		}
+	}
+	if b.builder == nil || options != b.options {
+		b.builder, b.options = batch.NewBuilder(options), options
+	}
+	if b.builder.Count() == 0 {
+		b.base, b.timestamp = r.Offset, r.Timestamp
+	}
+	b.builder.Add(&r.Record)
+	return true
+}
+
+func (b *batcher) finish() {
+	if b.builder != nil && b.builder.Count() > 0 {
+		done := b.builder.Finish()
+		b.batches, b.size = append(b.batches, done), b.size+len(done)
+	}
+}
