@@ -103,3 +103,19 @@ type Abort struct {
 	ProducerID  int64
 	First, Last int64
 }
+
+// Join returns a Segment extent, as yet without a Span, for the records of
+// adjacent extents.
+func Join(parts []Extent) Extent {
+	whole := Extent{Kind: Segment, Base: parts[0].Base, End: parts[len(parts)-1].End, MaxTimestamp: -1, FirstWrite: parts[0].FirstWrite}
+	var aborts []Abort
+	for i := range parts {
+		part := &parts[i]
+		whole.Bytes += part.Bytes
+		whole.MaxTimestamp = max(whole.MaxTimestamp, part.MaxTimestamp)
+		whole.FirstWrite, whole.LastWrite = min(whole.FirstWrite, part.FirstWrite), max(whole.LastWrite, part.LastWrite)
+		aborts = append(aborts, part.Aborts...)
+	}
+	whole.Aborts = whole.WithAborts(nil, aborts)
+	return whole
+}

@@ -51,30 +51,3 @@ type Slice struct {
 	// A Rewrite has none.
 	Producers []Producer
 }
-
-// RememberedBatches is how many of a producer's batches can be sent again
-// safely. Kafka's clients assume five.
-const RememberedBatches = 5
-
-// Producer is what a partition remembers of an idempotent producer.
-type Producer struct {
-	ID    int64
-	Epoch int16
-	// CoordinatorEpoch is that of the producer's last marker, or -1.
-	CoordinatorEpoch int32
-	// TxnFirst is the first offset of the open transaction, or -1.
-	TxnFirst int64
-	// LastTimestamp is the largest timestamp of the last batch.
-	LastTimestamp int64
-	// LastWrite is when that batch reached the broker, in Unix milliseconds.
-	LastWrite int64
-	// Recent are the last batches of this epoch, oldest first.
-	Recent []Sent
-}
-
-// Sent is a batch that a producer may send again.
-type Sent struct {
-	FirstSequence, LastSequence int32
-	BaseOffset                  int64
-	Timestamp                   int64
-}

@@ -1,0 +1,14 @@
+package limits
+
+import "time"
+
+// Bounds on what a partition remembers.
+const (
+	// LeaderEpochs is how many epochs with writes OffsetForLeaderEpoch tells apart.
+	LeaderEpochs = 64
+	// PartitionProducers is how many idempotent producers a partition knows.
+	// Past it, those that have been silent longest are forgotten.
+	PartitionProducers = 10_000
+	// ProducerIdle is how long a silent producer is known, as in Kafka.
+	ProducerIdle = 24 * time.Hour
+)

@@ -1,0 +1,109 @@
+package metadata
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tarn/tarn/internal/ids"
+)
+
+// clusterFormat is the version of the keys and values that this binary writes.
+const clusterFormat = 1
+
+// Cluster is what is fixed when a cluster is made.
+type Cluster struct {
+	Format int    `json:"format"`
+	ID     string `json:"id"`
+	// WALCopies is how many nodes a ledger has: 3, 1 for `tarn dev`, or 0 for no WAL.
+	WALCopies int `json:"walCopies"`
+}
+
+func decodeCluster(value []byte) (c Cluster, err error) {
+	if err = json.Unmarshal(value, &c); err == nil && c.Format > clusterFormat {
+		err = fmt.Errorf("metadata format %d is newer than this binary, which reads up to %d: upgrade Tarn", c.Format, clusterFormat)
+	}
+	return c, err
+}
+
+// Cluster returns the cluster, whose ID is empty until a broker has made it.
+func (s *Store) Cluster() Cluster {
+	s.mirror.mu.RLock()
+	defer s.mirror.mu.RUnlock()
+	return s.mirror.cluster
+}
+
+// CreateCluster makes the cluster unless it exists, and returns whichever does.
+func (s *Store) CreateCluster(ctx context.Context, walCopies int) (Cluster, error) {
+	if c := s.Cluster(); c.ID != "" {
+		return c, nil
+	}
+	id := ids.NewTopic() // Kafka spells cluster ids as it does topic ids
+	c := Cluster{Format: clusterFormat, ID: base64.RawURLEncoding.EncodeToString(id[:]), WALCopies: walCopies}
+	_, err := s.commit(ctx, "cluster", []clientv3.Cmp{unchanged(clusterKey, 0)}, putJSON(clusterKey, c))
+	if err != nil && !errors.Is(err, ErrConflict) {
+		return Cluster{}, err
+	}
+	if err := s.Sync(ctx); err != nil {
+		return Cluster{}, err
+	}
+	return s.Cluster(), nil
+}
+
+// AwaitCluster returns the cluster once a broker has made it.
+func (s *Store) AwaitCluster(ctx context.Context) (Cluster, error) {
+	for {
+		changed := s.Changed()
+		if c := s.Cluster(); c.ID != "" {
+			return c, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return Cluster{}, ctx.Err()
+		}
+	}
+}
+
+// ProducerIDs reserves the producer ids [first, end). A block whose
+// reservation has an unknown outcome is never used.
+func (s *Store) ProducerIDs(ctx context.Context) (first, end int64, err error) {
+	const block = 1000
+	for {
+		revision, err := s.getJSON(ctx, producerCounterKey, &first)
+		if err != nil {
+			return 0, 0, err
+		}
+		_, err = s.commit(ctx, "producer_ids", []clientv3.Cmp{unchanged(producerCounterKey, revision)},
+			clientv3.OpPut(producerCounterKey, strconv.FormatInt(first+block, 10)))
+		if !errors.Is(err, ErrConflict) {
+			return first, first + block, err
+		}
+	}
+}
+
+// CompactHistory drops etcd's history before the revision that an earlier call
+// returned, which leaves watchers the time between two calls to catch up.
+func (s *Store) CompactHistory(ctx context.Context, earlier History) (History, error) {
+	s.mirror.mu.RLock()
+	next := History{seen: s.mirror.revision, compacted: earlier.seen}
+	s.mirror.mu.RUnlock()
+	if earlier.seen == earlier.compacted {
+		return next, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := s.client.Compact(ctx, earlier.seen); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+		return earlier, fmt.Errorf("compact etcd's history: %w", err)
+	}
+	return next, nil
+}
+
+// History is what CompactHistory carries from one call to the next.
+type History struct{ seen, compacted int64 }

@@ -1,0 +1,196 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/tarn/tarn/internal/retry"
+)
+
+var errReplaced = errors.New("etcd no longer holds this cluster's metadata: it was emptied or restored; see `tarn restore`")
+
+// listPage is how many keys one read of a full listing asks for.
+const listPage = 2000
+
+// mirror follows etcd with a single watch, so that what it shows is always
+// etcd as of one revision. That is what lets a reader combine a checkpoint
+// with later flushes while others fold the one into the other.
+type mirror struct {
+	client *clientv3.Client
+	log    *zap.Logger
+	// nudge asks the watch to report its progress.
+	nudge chan struct{}
+
+	mu sync.RWMutex
+	*state
+	revision int64
+	layout   uint64
+	changed  chan struct{}
+	advanced chan struct{}
+}
+
+func newMirror(client *clientv3.Client, log *zap.Logger) *mirror {
+	return &mirror{
+		client: client, log: log, state: newState(),
+		nudge: make(chan struct{}, 1), changed: make(chan struct{}), advanced: make(chan struct{}),
+	}
+}
+
+// unreadableError is a value in etcd that trying again will not mend.
+type unreadableError struct{ error }
+
+func (m *mirror) loadPatiently(ctx context.Context) error {
+	for pause := retry.New(); ; {
+		err := m.load(ctx)
+		if err == nil || errors.As(err, new(unreadableError)) {
+			return err
+		}
+		m.log.Warn("waiting for etcd", zap.Error(err))
+		if pause.Wait(ctx) != nil {
+			return err
+		}
+	}
+}
+
+// load replaces the mirror with a full listing.
+func (m *mirror) load(ctx context.Context) error {
+	fresh, from, revision := newState(), root, int64(0)
+	for more := true; more; {
+		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+		resp, err := m.client.Get(callCtx, from,
+			clientv3.WithRange(clientv3.GetPrefixRangeEnd(root)), clientv3.WithRev(revision), clientv3.WithLimit(listPage))
+		cancel()
+		if err != nil {
+			return fmt.Errorf("list the metadata in etcd: %w", err)
+		}
+		if revision == 0 {
+			revision = resp.Header.Revision
+		}
+		for _, kv := range resp.Kvs {
+			if _, err := fresh.set(string(kv.Key), kv.Value, kv.ModRevision); err != nil {
+				return unreadableError{err}
+			}
+			from = string(kv.Key) + "\x00"
+		}
+		more = resp.More
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.cluster.ID != "" && (fresh.cluster.ID != m.cluster.ID || revision < m.revision) {
+		return errReplaced
+	}
+	m.state = fresh
+	m.layout++
+	m.publish(revision, true)
+	return nil
+}
+
+// follow keeps the mirror current until ctx ends. Whatever breaks the watch,
+// the cure is a fresh listing.
+func (m *mirror) follow(ctx context.Context) {
+	for {
+		err := m.watch(ctx)
+		for pause := retry.New(); err != nil; err = m.load(ctx) {
+			if pause.Wait(ctx) != nil {
+				return
+			}
+			m.log.Warn("listing the metadata afresh", zap.Error(err))
+		}
+	}
+}
+
+func (m *mirror) watch(ctx context.Context) error {
+	// A member that is cut off from its leader would otherwise stay silent.
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer cancel()
+	responses := m.client.Watch(ctx, root, clientv3.WithPrefix(), clientv3.WithRev(m.revision+1))
+	go func() {
+		for {
+			select {
+			case <-m.nudge:
+				_ = m.client.RequestProgress(ctx) // await asks again
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	for resp := range responses {
+		if err := resp.Err(); err != nil {
+			return err
+		}
+		if err := m.take(resp); err != nil {
+			return err
+		}
+	}
+	return errors.New("the watch ended")
+}
+
+func (m *mirror) take(resp clientv3.WatchResponse) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if resp.IsProgressNotify() {
+		m.publish(max(m.revision, resp.Header.Revision), false)
+		return nil
+	}
+	revision := m.revision
+	for _, event := range resp.Events {
+		revision = event.Kv.ModRevision
+		at := revision
+		if event.Type == clientv3.EventTypeDelete {
+			at = 0
+		}
+		moved, err := m.set(string(event.Kv.Key), event.Kv.Value, at)
+		if err != nil {
+			return err
+		}
+		if moved {
+			m.layout++
+		}
+	}
+	m.publish(revision, true)
+	return nil
+}
+
+func (m *mirror) publish(revision int64, changed bool) {
+	m.revision = revision
+	close(m.advanced)
+	m.advanced = make(chan struct{})
+	if changed {
+		close(m.changed)
+		m.changed = make(chan struct{})
+	}
+}
+
+// await returns once the mirror has reached the revision.
+func (m *mirror) await(ctx context.Context, revision int64) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// The revision may belong to another user of this etcd, and bring no event.
+	ask := time.NewTicker(20 * time.Millisecond)
+	defer ask.Stop()
+	for {
+		m.mu.RLock()
+		reached, advanced := m.revision >= revision, m.advanced
+		m.mu.RUnlock()
+		if reached {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ask.C:
+			select {
+			case m.nudge <- struct{}{}:
+			default:
+			}
+		case <-ctx.Done():
+			return fmt.Errorf("wait for etcd's watch: %w", ctx.Err())
+		}
+	}
+}

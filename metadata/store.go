@@ -1,0 +1,212 @@
+package metadata
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+
+	"github.com/tarn/tarn/internal/extent"
+	"github.com/tarn/tarn/internal/ids"
+)
+
+var (
+	// ErrFenced means that the writer may change nothing any more.
+	ErrFenced = errors.New("the writer is fenced")
+	// ErrConflict means that what an update relied on has changed.
+	ErrConflict = errors.New("changed by another writer")
+)
+
+// callTimeout bounds one call to etcd. A write that runs out has an unknown outcome.
+const callTimeout = 5 * time.Second
+
+// Objects is the part of the bucket that checkpoints point into.
+type Objects interface {
+	ReadFooter(ctx context.Context, span extent.Span) (*extent.Footer, error)
+	ReadPage(ctx context.Context, span extent.Span) ([]byte, error)
+	WritePages(ctx context.Context, id ids.Object, pages [][]byte) ([]extent.Span, error)
+}
+
+// Config says how to reach etcd.
+type Config struct {
+	// Endpoints are HOST:PORT.
+	Endpoints []string
+	// Client replaces Endpoints with a client that the store then owns.
+	Client *clientv3.Client
+	// Objects may be nil in a process that reads no log.
+	Objects    Objects
+	Logger     *zap.Logger
+	Registerer prometheus.Registerer
+}
+
+// Store is a process's access to etcd. Its methods without a context answer
+// from a mirror in memory, which is consistent but may be stale; Sync brings
+// it up to date.
+type Store struct {
+	client  *clientv3.Client
+	objects Objects
+	log     *zap.Logger
+	writes  *prometheus.CounterVec
+	mirror  *mirror
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// Open connects and loads the mirror. It waits for etcd until ctx ends.
+func Open(ctx context.Context, cfg Config) (*Store, error) {
+	client := cfg.Client
+	if client == nil {
+		var err error
+		if client, err = dial(cfg.Endpoints); err != nil {
+			return nil, fmt.Errorf("etcd at %s: %w", strings.Join(cfg.Endpoints, ","), err)
+		}
+	}
+	s := &Store{
+		client:  client,
+		objects: cfg.Objects,
+		log:     cfg.Logger,
+		stopped: make(chan struct{}),
+		writes: promauto.With(cfg.Registerer).NewCounterVec(prometheus.CounterOpts{
+			Name: "tarn_etcd_writes_total", Help: "Transactions sent to etcd, by what they change.",
+		}, []string{"kind"}),
+	}
+	s.mirror = newMirror(client, cfg.Logger)
+	if err := s.mirror.loadPatiently(ctx); err != nil {
+		_ = client.Close()
+		return nil, err
+	}
+	var watchCtx context.Context
+	watchCtx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer close(s.stopped)
+		s.mirror.follow(watchCtx)
+	}()
+	return s, nil
+}
+
+func dial(endpoints []string) (*clientv3.Client, error) {
+	// gRPC's own backoff grows to two minutes, which would outlast the outage.
+	retry := backoff.DefaultConfig
+	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, time.Second
+	return clientv3.New(clientv3.Config{
+		Endpoints:            endpoints,
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: callTimeout,
+		DialOptions:          []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: callTimeout})},
+		Logger:               zap.NewNop(),
+	})
+}
+
+// Close ends the watch and the connection.
+func (s *Store) Close() {
+	s.stop()
+	<-s.stopped
+	_ = s.client.Close() // it reports only that its context has ended
+}
+
+// Sync returns once the mirror holds every change made before the call.
+func (s *Store) Sync(ctx context.Context) error {
+	resp, err := s.get(ctx, clusterKey)
+	if err != nil {
+		return err
+	}
+	// An etcd that lost its data must never pass for one in which nothing is referenced.
+	if known := s.Cluster().ID; known != "" {
+		var c Cluster
+		if len(resp.Kvs) == 0 || json.Unmarshal(resp.Kvs[0].Value, &c) != nil || c.ID != known {
+			return errReplaced
+		}
+	}
+	return s.mirror.await(ctx, resp.Header.Revision)
+}
+
+// Changed returns a channel that is closed at the mirror's next change. Take
+// it before reading the mirror, so that no change falls between.
+func (s *Store) Changed() <-chan struct{} {
+	s.mirror.mu.RLock()
+	defer s.mirror.mu.RUnlock()
+	return s.mirror.changed
+}
+
+// Layout counts the changes to topics, writers and ownership. While it stays
+// the same, only the contents of logs have changed.
+func (s *Store) Layout() uint64 {
+	s.mirror.mu.RLock()
+	defer s.mirror.mu.RUnlock()
+	return s.mirror.layout
+}
+
+// get is a linearizable read.
+func (s *Store) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := s.client.Get(ctx, key, opts...)
+	if err != nil {
+		return nil, fmt.Errorf("read %s from etcd: %w", key, err)
+	}
+	return resp, nil
+}
+
+// getJSON reads key into value, and returns its revision, which is 0 if it is absent.
+func (s *Store) getJSON(ctx context.Context, key string, value any) (revision int64, err error) {
+	resp, err := s.get(ctx, key)
+	if err != nil || len(resp.Kvs) == 0 {
+		return 0, err
+	}
+	if err := json.Unmarshal(resp.Kvs[0].Value, value); err != nil {
+		return 0, fmt.Errorf("etcd key %s: %w", key, err)
+	}
+	return resp.Kvs[0].ModRevision, nil
+}
+
+// commit runs one transaction. It is done (nil), refused (ErrConflict), or of
+// unknown outcome (any other error), in which case it may yet be applied.
+// kind labels it in the metrics.
+func (s *Store) commit(ctx context.Context, kind string, conditions []clientv3.Cmp, ops ...clientv3.Op) (revision int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	s.writes.WithLabelValues(kind).Inc()
+	resp, err := s.client.Txn(ctx).If(conditions...).Then(ops...).Commit()
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("write %s to etcd: %w", kind, err)
+	case !resp.Succeeded:
+		return 0, ErrConflict
+	}
+	return resp.Header.Revision, nil
+}
+
+// apply is commit, after which the mirror shows the change.
+func (s *Store) apply(ctx context.Context, kind string, conditions []clientv3.Cmp, ops ...clientv3.Op) error {
+	revision, err := s.commit(ctx, kind, conditions, ops...)
+	if err != nil {
+		return err
+	}
+	return s.mirror.await(ctx, revision)
+}
+
+// unchanged holds while key is at the revision; 0 stands for absent.
+func unchanged(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(key), "=", revision)
+}
+
+func exists(key string) clientv3.Cmp {
+	return clientv3.Compare(clientv3.CreateRevision(key), ">", 0)
+}
+
+func putJSON(key string, value any, opts ...clientv3.OpOption) clientv3.Op {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // only a type that JSON cannot hold gets here, whatever the input
+	}
+	return clientv3.OpPut(key, string(text), opts...)
+}
