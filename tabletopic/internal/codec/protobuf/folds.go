@@ -20,7 +20,7 @@ type fold string
 const (
 	foldWrapper   fold = "wrapper"   // its only field
 	foldTimestamp fold = "timestamp" // timestamptz; nanoseconds past the microsecond
-	foldDecimal   fold = "decimal"   // a confluent.type.Decimal of declared scale; its precision, zigzag scale, and 1 if it has no bytes
+	foldDecimal   fold = "decimal"   // a confluent.type.Decimal of declared scale; its precision, zigzag scale less the declared one, and 1 if it has no bytes
 	foldDigits    fold = "digits"    // one of any scale, as a string; the same
 	foldObject    fold = "object"    // google.protobuf.Struct as JSON
 	foldArray     fold = "array"     // google.protobuf.ListValue as JSON
@@ -67,7 +67,7 @@ func (f *field) fold(a *codec.Arena, values []codec.Value) (codec.Value, error) 
 	if len(raw) > maxDecimal || scale > maxDecimal || scale < -maxDecimal {
 		return codec.Value{}, fmt.Errorf("the decimal has %d bytes and the scale %d; the limit of both is %d", len(raw), scale, maxDecimal)
 	}
-	a.Shape = binary.AppendVarint(binary.AppendUvarint(a.Shape, uint64(precision)), scale)
+	a.Shape = binary.AppendVarint(binary.AppendUvarint(a.Shape, uint64(precision)), scale-int64(f.Scale))
 	a.Shape = append(a.Shape, byte(protowire.EncodeBool(len(raw) == 0)))
 	if f.Fold == foldDigits {
 		return codec.BytesValue([]byte(digits(fromTwos(raw), int(scale)))), nil
@@ -91,7 +91,7 @@ func (f *field) unfold(e *encoder, v *codec.Value, values []codec.Value) []codec
 		}
 		return append(values, codec.IntValue(seconds), codec.IntValue(micros*1e3+int64(e.uint(&e.shape))))
 	}
-	precision, scale, empty := e.uint(&e.shape), protowire.DecodeZigZag(e.uint(&e.shape)), e.uint(&e.shape) == 1
+	precision, scale, empty := e.uint(&e.shape), protowire.DecodeZigZag(e.uint(&e.shape))+int64(f.Scale), e.uint(&e.shape) == 1
 	var raw []byte
 	switch {
 	case scale > maxDecimal || scale < -maxDecimal:

@@ -3,6 +3,8 @@
 package compat
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,7 +71,7 @@ func reads(reader, writer *schema.Schema) []string {
 	var err error
 	switch reader.Format {
 	case schema.Avro:
-		err = avro.CheckCompatibility(writer.Avro, reader.Avro)
+		err = avroReads(reader.Avro, writer.Avro)
 	case schema.JSON:
 		err = jsonReads(reader.JSON, writer.JSON)
 	case schema.Protobuf:
@@ -77,7 +79,16 @@ func reads(reader, writer *schema.Schema) []string {
 		return reasons[:min(len(reasons), maxReasons)]
 	}
 	if err != nil {
-		return []string{strings.TrimPrefix(err.Error(), "avro: ")}
+		return []string{err.Error()}
 	}
 	return nil
+}
+
+func avroReads(reader, writer *avro.Schema) error {
+	err := avro.CheckCompatibility(writer, reader)
+	if e, ok := errors.AsType[*avro.CompatibilityError](err); ok {
+		return fmt.Errorf("at %s, %s (reader: %s, writer: %s)",
+			cmp.Or(e.Path, "the top"), e.Detail, cmp.Or(e.ReaderType, "absent"), cmp.Or(e.WriterType, "absent"))
+	}
+	return err
 }

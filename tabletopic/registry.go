@@ -1,0 +1,42 @@
+package tabletopic
+
+import (
+	"net/http"
+
+	"go.uber.org/zap"
+
+	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/objstore"
+	"github.com/tarn/tarn/tabletopic/internal/registry"
+	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
+)
+
+// RegistryConfig says where schemas are.
+type RegistryConfig struct {
+	Store  *metadata.Store
+	Bucket objstore.Bucket
+	// URL names an outside registry to read in place of the cluster's own.
+	// It may hold a user and a password.
+	URL    string
+	Logger *zap.Logger
+}
+
+// Registry is where typed tables find their schemas. A process needs one. As
+// an http.Handler it serves Confluent's API, and belongs at the root.
+type Registry struct {
+	http.Handler
+	source schema.Source
+}
+
+// NewRegistry starts nothing and reads nothing. It fails only on a bad URL.
+func NewRegistry(cfg RegistryConfig) (*Registry, error) {
+	if cfg.URL == "" {
+		own := registry.New(cfg.Store, cfg.Bucket, cfg.Logger)
+		return &Registry{own.Handler(), own}, nil
+	}
+	outside, err := registry.NewRemote(cfg.URL)
+	if err != nil {
+		return nil, err
+	}
+	return &Registry{outside.Handler(), outside}, nil
+}
