@@ -13,6 +13,8 @@ const (
 	TableSnapshots = 100
 	// TableMetadataFiles is how many replaced metadata files a table keeps.
 	TableMetadataFiles = 5
+	// CachedTables is how many tables' metadata a process keeps parsed.
+	CachedTables = 64
 	// ManifestFanIn is how many manifests of similar size are merged into one.
 	ManifestFanIn = 8
 	// ManifestBytes is the size from which a manifest is no longer merged.

@@ -1,15 +1,16 @@
 // Package layout names a table's files in the bucket.
 //
 //	tables/NAMESPACE/TABLE-TOPIC/data/OBJECT-N.parquet
-//	                             metadata/OBJECT-N.manifest.avro
-//	                             metadata/OBJECT-N.snapshot.avro
-//	                             metadata/OBJECT-N.metadata.json
-//	                             rounds/OBJECT-N.round
-//	                             rounds/OBJECT-N.shelf
+//	                             metadata/OBJECT-CRC.manifest.avro
+//	                             metadata/OBJECT-CRC.snapshot.avro
+//	                             metadata/OBJECT-CRC.metadata.json
+//	                             rounds/OBJECT-0.round
+//	                             rounds/OBJECT-0.shelf
 //
 // TOPIC is the start of the topic's id, so a table made again under the same
 // name shares no folder with the old one. All files of one round, or of one
 // commit, share an OBJECT id, because etcd accepts or refuses them together.
+// Iceberg gives its metadata no checksum, so those names hold a CRC-32C.
 // No name holds a partition value or anything else from a record.
 package layout
 
@@ -52,13 +53,18 @@ func TableDir(name string, topic ids.Topic) Dir {
 func (d Dir) Prefix() string { return string(d) + "/" }
 
 // Name returns the bucket name of an object's nth file.
-func (d Dir) Name(kind Kind, id ids.Object, n int) string {
+func (d Dir) Name(kind Kind, id ids.Object, n uint32) string {
 	return fmt.Sprintf("%s/%s%s-%d%s", d, kind.folder, id, n, kind.suffix)
 }
 
 // Parse returns the object that a name belongs to. It accepts only what Name
 // returns, so that the collector cannot mistake a stranger's file for Tarn's.
 func (d Dir) Parse(name string) (ids.Object, bool) {
+	id, _, ok := d.parse(name)
+	return id, ok
+}
+
+func (d Dir) parse(name string) (id ids.Object, n uint32, ok bool) {
 	for _, kind := range []Kind{Data, Manifest, ManifestList, Metadata, Round, Shelf} {
 		stem := strings.TrimSuffix(strings.TrimPrefix(name, d.Prefix()+kind.folder), kind.suffix)
 		cut := strings.LastIndexByte(stem, '-')
@@ -66,25 +72,11 @@ func (d Dir) Parse(name string) (ids.Object, bool) {
 			continue
 		}
 		id, idErr := ids.ParseObject(stem[:cut])
-		n, nErr := strconv.Atoi(stem[cut+1:])
-		if idErr == nil && nErr == nil && d.Name(kind, id, n) == name {
-			return id, true
+		n, nErr := strconv.ParseUint(stem[cut+1:], 10, 32)
+		if idErr == nil && nErr == nil && d.Name(kind, id, uint32(n)) == name {
+			return id, uint32(n), true
 		}
 	}
-	return ids.Object{}, false
+	return ids.Object{}, 0, false
 }
 
-// Root is a bucket's URL. Iceberg names files by URL, and the bucket by what follows it.
-type Root string
-
-// URL returns the address of a name in the bucket.
-func (r Root) URL(name string) string { return strings.TrimSuffix(string(r), "/") + "/" + name }
-
-// Name is the inverse of URL.
-func (r Root) Name(url string) (string, error) {
-	name, ok := strings.CutPrefix(url, r.URL(""))
-	if !ok {
-		return "", fmt.Errorf("%s is outside the bucket %s: Iceberg files hold absolute paths, so put the bucket back where it was", url, r)
-	}
-	return name, nil
-}

@@ -1,0 +1,64 @@
+// Package catalog is where Iceberg tables are found by name: the interface
+// that the table worker needs, the built-in catalog, and its REST API.
+package catalog
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/tabletopic/internal/layout"
+)
+
+// These are the answers that a catalog gives for certain. After any other
+// error, a change may have happened, or may yet: load the table to find out.
+var (
+	ErrNoTable  = metadata.ErrNoTable
+	ErrExists   = errors.New("the table exists")
+	ErrConflict = errors.New("the table has changed")
+)
+
+// TopicProperty is the table property that holds the id of the table's topic.
+const TopicProperty = "tarn.topic.id"
+
+// Table is one version of a table.
+type Table struct {
+	// Name is NAMESPACE.TABLE.
+	Name string
+	// MetadataURL locates the file that Metadata was read from.
+	MetadataURL string
+	table.Metadata
+}
+
+// Definition describes a table to create.
+type Definition struct {
+	Name       string
+	Dir        layout.Dir
+	Schema     *iceberg.Schema
+	Spec       iceberg.PartitionSpec
+	Properties iceberg.Properties
+}
+
+// Change is one atomic commit.
+type Change struct {
+	// Object is the id that the commit's new files bear. A catalog that can
+	// do so refuses the commit once the collector may take them.
+	Object       ids.Object
+	Requirements []table.Requirement
+	Updates      []table.Update
+}
+
+// Catalog keeps the current version of each table.
+type Catalog interface {
+	// Load returns a version no older than the call, or ErrNoTable.
+	Load(ctx context.Context, name string) (*Table, error)
+	// Create makes a table, or returns ErrExists. It may give fields other
+	// ids than the definition did.
+	Create(ctx context.Context, def Definition) (*Table, error)
+	// Commit applies a change if its requirements hold, or returns ErrConflict.
+	Commit(ctx context.Context, name string, change Change) (*Table, error)
+}
