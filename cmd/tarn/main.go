@@ -1,0 +1,77 @@
+// Command tarn runs every role of Tarn, a Kafka-compatible broker that keeps
+// topics in a bucket and as Iceberg tables. This package is only flags and wiring.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker in a release.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for an orderly stop. A second one kills.
+	context.AfterFunc(ctx, stop)
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "tarn:", oneLine(err))
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tarn",
+		Short: "A Kafka-compatible broker that keeps topics in a bucket, and as Iceberg tables",
+		Long: `A Kafka-compatible broker that keeps topics in a bucket, and as Iceberg tables.
+
+Every flag is also an environment variable (--kafka-addr is TARN_KAFKA_ADDR) and a
+key in the --config file. A flag wins over a variable, and a variable over the file.`,
+		Version:           buildVersion(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyConfig(cmd) },
+	}
+	root.PersistentFlags().String("config", "", "YAML `file` whose keys are the names of flags")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		walCommand(),
+	)
+	return root
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+func oneLine(err error) string {
+	var lines []string
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return strings.NewReplacer(":; ", ": ", "?; ", "? ").Replace(strings.Join(lines, "; "))
+}
+
+// unlessStopped drops the error of a server that a signal interrupted while it started.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,211 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/wal"
+)
+
+func walCommand() *cobra.Command {
+	var (
+		etcd   etcdFlag
+		common serverFlags
+		addr   string
+		cfg    wal.NodeConfig
+	)
+	cmd := &cobra.Command{
+		Use:   "wal",
+		Short: "Run a WAL node, which keeps acknowledged records until they reach the bucket",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return unlessStopped(cmd.Context(), runWAL(cmd.Context(), etcd, &common, addr, cfg))
+		},
+	}
+	etcd.register(cmd.PersistentFlags())
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Dir, "data-dir", "", "`folder` for the node's log and identity (required)")
+	flags.StringVar(&addr, "addr", "127.0.0.1:9094", "`HOST:PORT` to serve brokers on")
+	flags.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` at which brokers reach this node (default: --addr)")
+	flags.StringVar(&cfg.Zone, "zone", "", "the node's zone; a ledger's copies go to different ones")
+	sizeFlag(flags, &cfg.Capacity, "capacity", wal.DefaultCapacity, "most that the node's files may take; at that, writers wait")
+	common.register(flags, "127.0.0.1:8082", "info")
+	cmd.AddCommand(walStatusCommand(&etcd), walRetireCommand(&etcd), walAcceptLossCommand(&etcd))
+	return cmd
+}
+
+func runWAL(ctx context.Context, etcd etcdFlag, common *serverFlags, addr string, cfg wal.NodeConfig) error {
+	endpoints, err := etcd.endpoints()
+	if err != nil {
+		return err
+	}
+	if strings.TrimSpace(cfg.Dir) == "" {
+		return errors.New("--data-dir is required")
+	}
+	srv, err := common.start()
+	if err != nil {
+		return err
+	}
+	defer srv.close()
+	if cfg.Listener, err = listen("addr", addr); err != nil {
+		return err
+	}
+	cfg.Logger, cfg.Registerer = srv.log, srv.metrics
+	cfg.Connect = func(ctx context.Context) (*metadata.Store, error) {
+		return metadata.Open(ctx, metadata.Config{Endpoints: endpoints, Logger: srv.log, Registerer: srv.metrics})
+	}
+	node, err := wal.StartNode(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	srv.setReady(node.Ready)
+	select {
+	case <-ctx.Done():
+		return node.Close()
+	case <-node.Done():
+		_ = node.Close() // it could only repeat the cause
+		return node.Err()
+	}
+}
+
+// withCluster runs an operator's command on the cluster in etcd.
+func withCluster(ctx context.Context, etcd etcdFlag, run func(*metadata.Store) error) error {
+	endpoints, err := etcd.endpoints()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	store, err := metadata.Open(ctx, metadata.Config{Endpoints: endpoints, Logger: zap.NewNop()})
+	if err != nil {
+		return fmt.Errorf("etcd at %s: %w", strings.Join(endpoints, ","), err)
+	}
+	defer store.Close()
+	if store.Cluster().ID == "" {
+		return fmt.Errorf("etcd at %s holds no cluster: the first broker makes it", strings.Join(endpoints, ","))
+	}
+	return run(store)
+}
+
+func walStatusCommand(etcd *etcdFlag) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "List WAL nodes and ledgers",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return withCluster(cmd.Context(), *etcd, func(store *metadata.Store) error {
+				status, err := wal.ReadStatus(cmd.Context(), store)
+				if err != nil {
+					return err
+				}
+				if asJSON {
+					return json.NewEncoder(cmd.OutOrStdout()).Encode(status)
+				}
+				return printWALStatus(cmd.OutOrStdout(), store, status)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func printWALStatus(out io.Writer, store *metadata.Store, status wal.Status) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) { _, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) } // Flush reports a failure
+	row("NODE", "ADDRESS", "ZONE", "STATE")
+	for _, node := range status.Nodes {
+		if node.Retiring {
+			node.State += ", retiring"
+		}
+		row(node.ID, node.Addr, node.Zone, node.State)
+	}
+	row()
+	row("WRITER", "BROKER", "LEDGER", "FIRST ENTRY", "NODES")
+	for _, ledger := range status.Ledgers {
+		writer, _ := store.WriterInfo(ledger.Writer)
+		broker := fmt.Sprint(writer.NodeID)
+		if !writer.Active() {
+			broker += " (awaits recovery)"
+		}
+		var nodes []string
+		for _, node := range ledger.Nodes {
+			nodes = append(nodes, node.ID)
+		}
+		row(ledger.Writer.String(), broker, fmt.Sprint(ledger.Seq), fmt.Sprint(ledger.First), strings.Join(nodes, " "))
+	}
+	return table.Flush()
+}
+
+func walRetireCommand(etcd *etcdFlag) *cobra.Command {
+	var lost, undo bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "retire NODE",
+		Short: "Move writers off a WAL node, given by id or address, so that it can be removed",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+			defer cancel()
+			return withCluster(ctx, *etcd, func(store *metadata.Store) error {
+				node, err := wal.FindNode(ctx, store, args[0])
+				var outcome string
+				switch {
+				case err != nil:
+				case undo:
+					outcome, err = "is back in use", store.SetWALNodeRetiring(ctx, node.ID, false)
+				case lost:
+					outcome, err = "is struck off: recovery no longer waits for it", wal.DeclareLost(ctx, store, node)
+				default:
+					outcome, err = "is retired: stop it, and its disk may go", wal.Retire(ctx, store, node)
+				}
+				if err == nil {
+					_, err = fmt.Fprintf(cmd.OutOrStdout(), "WAL node %s at %s %s\n", node.ID, node.Addr, outcome)
+				}
+				return err
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&lost, "lost", false, "the node's disk is gone for good: do not wait for anything")
+	cmd.Flags().BoolVar(&undo, "undo", false, "cancel a retirement that has not finished")
+	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "how long to wait for writers to leave the node")
+	cmd.MarkFlagsMutuallyExclusive("lost", "undo")
+	return cmd
+}
+
+func walAcceptLossCommand(etcd *etcdFlag) *cobra.Command {
+	return &cobra.Command{
+		Use:   "accept-loss WRITER",
+		Short: "After two lost WAL disks, recover a writer from what is left",
+		Long: `After two lost WAL disks, recover a writer from what is left.
+
+Records that it acknowledged after its last flush may be lost, and their offsets
+used again. The log of the broker that tries to recover it names the writer.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := strconv.ParseUint(strings.TrimSpace(args[0]), 10, 64)
+			if err != nil {
+				return fmt.Errorf("%q is not a writer: `tarn wal status` lists them", args[0])
+			}
+			return withCluster(cmd.Context(), *etcd, func(store *metadata.Store) error {
+				if err := store.AcceptLoss(cmd.Context(), ids.Writer(id)); err != nil {
+					return err
+				}
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "writer %s will be recovered from the WAL disks that are left\n", ids.Writer(id))
+				return err
+			})
+		},
+	}
+}
