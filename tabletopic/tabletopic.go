@@ -23,7 +23,8 @@ type WorkerConfig struct {
 	Store   *metadata.Store
 	Objects *objstore.Store
 	// Reader serves a backfill from the files of the topic's earlier table.
-	Reader *Reader
+	Reader   *Reader
+	Registry *Registry
 	// Memory bounds conversion, in bytes.
 	Memory int64
 	// Freshness holds for topics that do not set tarn.table.freshness.ms.
@@ -42,7 +43,7 @@ func RunWorker(ctx context.Context, cfg WorkerConfig) error {
 	}
 	builtin := catalog.NewBuiltin(cfg.Store, cfg.Objects.Bucket())
 	run := worker.Config{
-		Store: cfg.Store, Objects: cfg.Objects, Rows: cfg.Reader.rows,
+		Store: cfg.Store, Objects: cfg.Objects, Rows: cfg.Reader.rows, Schemas: cfg.Registry.source,
 		Memory: cfg.Memory, Freshness: cfg.Freshness, Grace: cfg.GCGrace,
 		Logger: cfg.Logger, Metrics: worker.NewMetrics(cfg.Registerer),
 	}

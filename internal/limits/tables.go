@@ -15,6 +15,8 @@ const (
 	TableMetadataFiles = 5
 	// CachedTables is how many tables' metadata a process keeps parsed.
 	CachedTables = 64
+	// ValidatedTopics is how many topics with tarn.table.invalid=reject a broker keeps compiled schemas for.
+	ValidatedTopics = 1024
 	// ManifestFanIn is how many manifests of similar size are merged into one.
 	ManifestFanIn = 8
 	// ManifestBytes is the size from which a manifest is no longer merged.

@@ -13,8 +13,10 @@ type TableMode string
 
 // The values of tarn.table.mode.
 const (
-	ModeOff TableMode = "off"
-	ModeRaw TableMode = "raw"
+	ModeOff    TableMode = "off"
+	ModeRaw    TableMode = "raw"
+	ModeSchema TableMode = "schema"
+	ModeLatest TableMode = "latest"
 )
 
 // TableStorage says whether the table's files also serve the stream.
@@ -37,6 +39,9 @@ type Table struct {
 	HotMs       int64
 	// PartitionBy is shared between copies of the settings: do not change it.
 	PartitionBy []PartitionField
+	// Subject and Message find the schema in latest mode.
+	Subject, Message string
+	reject           bool
 }
 
 // On reports whether the topic has a table.
@@ -44,6 +49,9 @@ func (t Table) On() bool { return t.Mode != "" && t.Mode != ModeOff }
 
 // Shared reports whether the table's files replace the topic's segments.
 func (t Table) Shared() bool { return t.On() && t.Storage == StorageShared }
+
+// Rejects reports whether producers are refused the records that would be dead letters.
+func (t Table) Rejects() bool { return t.On() && t.reject }
 
 // DeadLetterSuffix ends the name of a table's dead-letter table.
 const DeadLetterSuffix = "_dlq"
@@ -59,14 +67,30 @@ func (t Table) Names() []string {
 var tableDefinitions = []Definition[Topic]{
 	{
 		Key: "tarn.table.mode", Default: "off",
-		Value: oneOf(func(t *Topic) *TableMode { return &t.Table.Mode }, ModeOff, ModeRaw),
-		Doc:   "Whether the topic is also an Iceberg table. In raw mode a record's value is one binary column.",
+		Value: oneOf(func(t *Topic) *TableMode { return &t.Table.Mode }, ModeOff, ModeRaw, ModeSchema, ModeLatest),
+		Doc:   "Whether the topic is also an Iceberg table. A record's value is one binary column (raw), or has a column for each field of the registry schema that it names (schema), or of the latest one of a subject (latest).",
 	},
 	{
 		Key:       "tarn.table.name",
 		Value:     custom(String, "`namespace.table`", setTableName),
 		Effective: func(t *Topic) string { return t.Table.Name },
 		Doc:       "The table's name. By default it is in the namespace tarn, and is the topic's name in lower case with _ for anything but letters and digits.",
+	},
+	{
+		Key:       "tarn.table.subject",
+		Value:     custom(String, "a subject", func(t *Topic, text string) (string, error) { t.Table.Subject = text; return text, nil }),
+		Effective: func(t *Topic) string { return t.Table.Subject },
+		Doc:       "The registry subject whose latest schema every record has, in latest mode. By default it is the topic's name with -value.",
+	},
+	{
+		Key:   "tarn.table.message",
+		Value: custom(String, "a Protobuf message's full name", setTableMessage),
+		Doc:   "The message that every record is, in latest mode with a Protobuf schema. By default it is the first in the file.",
+	},
+	{
+		Key: "tarn.table.invalid", Default: "dlq",
+		Value: choice(func(t *Topic, word string) { t.Table.reject = word == "reject" }, "dlq", "reject"),
+		Doc:   "Whether a record that cannot be a row goes to the dead-letter table, or its producer gets INVALID_RECORD.",
 	},
 	{
 		Key: "tarn.table.partition.by", Default: "hour(_kafka_timestamp)",
@@ -99,6 +123,7 @@ var tableDefinitions = []Definition[Topic]{
 
 var (
 	tableName    = regexp.MustCompile(`^[a-z0-9_]{1,255}\.[a-z0-9_]{1,251}$`)
+	messageName  = regexp.MustCompile(`^(\w+(\.\w+)*)?$`)
 	notInAnyName = regexp.MustCompile(`[^a-z0-9_]`)
 )
 
@@ -110,10 +135,20 @@ func setTableName(t *Topic, text string) (string, error) {
 	return t.Table.Name, nil
 }
 
+func setTableMessage(t *Topic, text string) (string, error) {
+	if t.Table.Message = strings.TrimPrefix(text, "."); !messageName.MatchString(t.Table.Message) {
+		return "", errors.New("it must be a message's name, such as shop.Order")
+	}
+	return t.Table.Message, nil
+}
+
 // finishTable fills in what follows from the topic's name and its other settings.
 func (t *Topic) finishTable(topic string) error {
 	if t.Table.Name == "" {
 		t.Table.Name = "tarn." + notInAnyName.ReplaceAllString(strings.ToLower(topic), "_")
+	}
+	if t.Table.Subject == "" {
+		t.Table.Subject = topic + "-value"
 	}
 	if t.Table.On() && (topic == "__consumer_offsets" || topic == "__transaction_state") {
 		return errors.New("an internal topic cannot be a table")

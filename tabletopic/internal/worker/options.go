@@ -8,5 +8,6 @@ import (
 
 // RowOptions says how a topic's records become rows.
 func RowOptions(topic *metadata.Topic, schemas schema.Source) rows.Options {
-	return rows.Options{Mode: string(topic.Settings.Table.Mode), Schemas: schemas, Topic: topic.Name}
+	t := topic.Settings.Table
+	return rows.Options{Mode: string(t.Mode), Subject: t.Subject, Message: t.Message, Schemas: schemas, Topic: topic.Name}
 }
