@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/settings"
 )
 
@@ -23,7 +24,22 @@ var (
 	ErrNoTopic = errors.New("no such topic")
 	// ErrTableClaimed means that a table name belongs to another topic or mode.
 	ErrTableClaimed = errors.New("the table name is taken")
+	// ErrBadTopicName means that no topic can have the name.
+	ErrBadTopicName = errors.New("invalid topic name")
+	// ErrBadSettings means that package settings refused the configs.
+	ErrBadSettings = errors.New("invalid settings")
+	// ErrTooManyPartitions means that the cluster is at its limit.
+	ErrTooManyPartitions = errors.New("too many partitions")
 )
+
+// refusal is one of the errors above, in words that name the cause.
+type refusal struct {
+	kind error
+	text string
+}
+
+func (r refusal) Error() string { return r.text }
+func (r refusal) Unwrap() error { return r.kind }
 
 // Topic is a topic as of one moment. It is shared: do not change it.
 type Topic struct {
@@ -90,8 +106,8 @@ func (s *Store) CreateTopic(ctx context.Context, name string, partitions int32, 
 		if err := s.Sync(ctx); err != nil {
 			return nil, err
 		}
-		if s.Topic(name) != nil {
-			return nil, ErrTopicExists
+		if err := s.CheckNewTopicName(name); err != nil {
+			return nil, err
 		}
 		err := s.putTopic(ctx, t, []clientv3.Cmp{unchanged(namesPrefix+name, 0)}, putJSON(namesPrefix+name, t.ID))
 		if !errors.Is(err, ErrConflict) {
@@ -143,26 +159,72 @@ func (w *Writer) PurgeTopic(ctx context.Context, t *Topic) error {
 		clientv3.OpDelete(partitionsPrefix+t.ID.String()+"/", clientv3.WithPrefix()))
 }
 
-func (s *Store) putTopic(ctx context.Context, t *Topic, conditions []clientv3.Cmp, ops ...clientv3.Op) (err error) {
-	if t.Settings, err = settings.Parse(t.Name, t.Configs); err != nil {
+// CheckTopic returns the error that storing t would give, and stores nothing.
+// It tidies t's Configs and fills in its Settings.
+func (s *Store) CheckTopic(ctx context.Context, t *Topic) error {
+	_, _, err := s.prepareTopic(ctx, t)
+	return err
+}
+
+func (s *Store) putTopic(ctx context.Context, t *Topic, conditions []clientv3.Cmp, ops ...clientv3.Op) error {
+	needs, writes, err := s.prepareTopic(ctx, t)
+	if err != nil {
 		return err
+	}
+	return s.apply(ctx, "topic", append(conditions, needs...), append(ops, writes...)...)
+}
+
+// prepareTopic returns the transaction that stores t and claims its table's names.
+func (s *Store) prepareTopic(ctx context.Context, t *Topic) (conditions []clientv3.Cmp, ops []clientv3.Op, err error) {
+	if t.Settings, err = settings.Parse(t.Name, t.Configs); err == nil {
+		t.Configs, err = settings.Topics.Tidy(t.Configs)
+	}
+	if err != nil {
+		return nil, nil, refusal{ErrBadSettings, err.Error()}
+	}
+	if err := s.checkRoom(t); err != nil {
+		return nil, nil, err
 	}
 	mine := claim{Topic: t.ID, TopicName: t.Name, Mode: t.Settings.Table.Mode}
 	for _, table := range t.Settings.Table.Names() {
 		var held claim
 		revision, err := s.getJSON(ctx, claimsPrefix+table, &held)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		if revision != 0 && held != mine && !t.Deleted {
-			return held.refusal(table, mine)
+			// A claim and its topic are one write, so this may be the other half of a race to create it.
+			if t.revision == 0 && s.Sync(ctx) == nil && s.Topic(t.Name) != nil {
+				return nil, nil, errExists(t.Name)
+			}
+			return nil, nil, held.refusal(table, mine)
 		}
 		conditions = append(conditions, unchanged(claimsPrefix+table, revision))
 		if revision == 0 {
 			ops = append(ops, putJSON(claimsPrefix+table, mine))
 		}
 	}
-	return s.apply(ctx, "topic", append(conditions, unchanged(topicKey(t.ID), t.revision)), append(ops, putJSON(topicKey(t.ID), t))...)
+	return append(conditions, unchanged(topicKey(t.ID), t.revision)), append(ops, putJSON(topicKey(t.ID), t)), nil
+}
+
+// checkRoom keeps etcd and every broker's mirror from being filled. It goes by
+// the mirror, so concurrent requests can overshoot by their own size.
+func (s *Store) checkRoom(t *Topic) error {
+	s.mirror.mu.RLock()
+	defer s.mirror.mu.RUnlock()
+	if old := s.mirror.topics[t.ID]; old != nil && t.Partitions <= old.Partitions {
+		return nil
+	}
+	total := int64(t.Partitions)
+	for id, other := range s.mirror.topics {
+		if id != t.ID {
+			total += int64(other.Partitions)
+		}
+	}
+	if total > limits.ClusterPartitions {
+		return refusal{ErrTooManyPartitions, fmt.Sprintf("the cluster would have %d partitions, and its limit is %d", total, limits.ClusterPartitions)}
+	}
+	return nil
 }
 
 // claim reserves a table name. It outlives the topic, as the table does.

@@ -25,3 +25,15 @@ const (
 
 // SettingValue bounds the value of one setting, as Kafka's controller does.
 const SettingValue = 1<<15 - 1
+
+// Topics.
+const (
+	// TopicName bounds a topic's name, as Kafka does.
+	TopicName = 249
+	// NewPartitions bounds the partitions that one CreateTopics request makes, as Kafka does.
+	NewPartitions = 10_000
+	// ClusterPartitions bounds the partitions of all topics together.
+	ClusterPartitions = 100_000
+	// DescribedPartitions bounds one page of DescribeTopicPartitions.
+	DescribedPartitions = 2000
+)

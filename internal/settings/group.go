@@ -21,7 +21,7 @@ var Groups = newSchema([]Definition[Group]{
 	{
 		Key: "consumer.assignment.interval.ms", Default: "1000", Synonym: "group.consumer.assignment.interval.ms", Inert: true,
 		Value: number[Group](Int, 0, 15000, nil),
-		Doc:   "No effect: a new assignment is computed as soon as it is needed.",
+		Doc:   "A new assignment is computed as soon as it is needed.",
 	},
 })
 

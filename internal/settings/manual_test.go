@@ -46,7 +46,8 @@ func TestManualListsEverySetting(t *testing.T) {
 	section(&want, "Tarn's topic settings", "Meaning", Topics, tarns)
 	section(&want, "Kafka's topic settings that apply", "Meaning", Topics, func(d Definition[Topic]) bool { return !tarns(d) && !d.Inert })
 	section(&want, "Kafka's topic settings that have no effect", "Why", Topics, func(d Definition[Topic]) bool { return d.Inert })
-	section(&want, "Group settings", "Meaning", Groups, func(Definition[Group]) bool { return true })
+	section(&want, "Group settings", "Meaning", Groups, func(d Definition[Group]) bool { return !d.Inert })
+	section(&want, "Group settings that have no effect", "Why", Groups, func(d Definition[Group]) bool { return d.Inert })
 	if *update {
 		have = []byte(want.String())
 		require.NoError(t, os.WriteFile(manual, have, 0o644))

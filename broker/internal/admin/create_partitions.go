@@ -1,0 +1,64 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/metadata"
+)
+
+// CreatePartitions raises the partition counts of topics.
+func (a *Admin) CreatePartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+	ctx, cancel := within(ctx, req.TimeoutMillis)
+	defer cancel()
+	a.refresh(ctx)
+	wanted, repeated := distinct(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
+	resp := req.ResponseKind().(*kmsg.CreatePartitionsResponse)
+	resp.Topics = make([]kmsg.CreatePartitionsResponseTopic, len(wanted))
+	grown := make([]*metadata.Topic, len(wanted))
+	each(len(wanted), func(i int) {
+		want, result, err := &wanted[i], &resp.Topics[i], errRepeatedTopic
+		if !repeated[want.Topic] {
+			err = a.grow(ctx, want, req.ValidateOnly)
+		}
+		if err == nil && !req.ValidateOnly {
+			grown[i] = a.Store.Topic(want.Topic)
+		}
+		result.Topic = want.Topic
+		result.ErrorCode, result.ErrorMessage = outcome(err)
+	})
+	a.awaitOwners(ctx, req.TimeoutMillis, grown)
+	return resp
+}
+
+func (a *Admin) grow(ctx context.Context, want *kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
+	topic := a.Store.Topic(want.Topic)
+	if topic == nil {
+		return noTopic(want.Topic)
+	}
+	var lists [][]int32
+	for _, p := range want.Assignment {
+		lists = append(lists, p.Replicas)
+	}
+	var owners []ids.Writer
+	err := a.updateTopic(ctx, topic, validateOnly, func(t *metadata.Topic) (err error) {
+		switch {
+		case want.Count <= t.Partitions:
+			return refuse(kerr.InvalidPartitions, "topic %q already has %d partitions, so %d is no increase", t.Name, t.Partitions, want.Count)
+		case internal(t.Name):
+			return refuse(kerr.InvalidRequest, "internal topic %s cannot be resized", t.Name)
+		case want.Assignment != nil && int32(len(lists)) != want.Count-t.Partitions:
+			return refuse(kerr.InvalidReplicaAssignment, "the request adds %d partitions, but assigns %d", want.Count-t.Partitions, len(lists))
+		}
+		t.Partitions = want.Count
+		owners, err = a.brokers().owners(lists)
+		return err
+	})
+	if err != nil || validateOnly {
+		return err
+	}
+	return a.pin(ctx, topic, want.Count-int32(len(owners)), owners)
+}
