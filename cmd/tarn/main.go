@@ -47,6 +47,7 @@ key in the --config file. A flag wins over a variable, and a variable over the f
 	})
 	root.AddCommand(
 		walCommand(),
+		tabletopicCommand(),
 	)
 	return root
 }
