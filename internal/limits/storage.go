@@ -37,3 +37,10 @@ const (
 	// DescribedPartitions bounds one page of DescribeTopicPartitions.
 	DescribedPartitions = 2000
 )
+
+// An internal topic is compacted as soon as it has this much that is new, or
+// anything new that is this old, because a new coordinator replays all of it.
+const (
+	InternalDirtyBytes = 256 * KiB
+	InternalDirtyAge   = time.Minute
+)

@@ -150,7 +150,7 @@ func (t *Topic) finishTable(topic string) error {
 	if t.Table.Subject == "" {
 		t.Table.Subject = topic + "-value"
 	}
-	if t.Table.On() && (topic == "__consumer_offsets" || topic == "__transaction_state") {
+	if t.Table.On() && Internal(topic) {
 		return errors.New("an internal topic cannot be a table")
 	}
 	if err := t.Table.checkPartitionBy(); err != nil {

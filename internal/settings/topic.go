@@ -146,3 +146,8 @@ func setCleanupPolicy(t *Topic, text string) (string, error) {
 	t.Delete, t.Compact = slices.Contains(items, "delete"), slices.Contains(items, "compact")
 	return strings.Join(items, ","), nil
 }
+
+// Internal reports whether a topic holds the state of coordinators.
+func Internal(topic string) bool {
+	return topic == "__consumer_offsets" || topic == "__transaction_state"
+}

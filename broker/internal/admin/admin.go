@@ -121,12 +121,6 @@ func distinct[T any, K comparable](items []T, key func(T) K) (first []T, repeate
 
 var errRepeatedTopic = refuse(kerr.InvalidRequest, "the request names the topic twice")
 
-// internal topics hold the coordinators' state. Keys are hashed to their
-// partitions, so only brokers make them, and nobody resizes or deletes them.
-func internal(topic string) bool {
-	return topic == "__consumer_offsets" || topic == "__transaction_state"
-}
-
 // liveTopics returns the topics that clients can see, by name.
 func (a *Admin) liveTopics() (live []*metadata.Topic) {
 	for _, t := range a.Store.Topics() {

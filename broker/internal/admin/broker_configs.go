@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/settings"
 )
 
@@ -49,6 +50,13 @@ func (a *Admin) brokerConfigs() []config {
 	add(fixed, "transaction.state.log.replication.factor", settings.Int, 1)
 	add(fixed, "delete.topic.enable", settings.Boolean, true)
 	add(fixed, "log.cleaner.enable", settings.Boolean, true)
+	add(fixed, "group.min.session.timeout.ms", settings.Int, limits.MinSessionTimeout.Milliseconds())
+	add(fixed, "group.max.session.timeout.ms", settings.Int, limits.MaxSessionTimeout.Milliseconds())
+	add(fixed, "offset.metadata.max.bytes", settings.Int, limits.OffsetMetadataBytes)
+	add(fixed, "offsets.retention.minutes", settings.Int, int64(limits.OffsetRetention.Minutes()))
+	add(fixed, "producer.id.expiration.ms", settings.Int, limits.ProducerIdle.Milliseconds())
+	add(fixed, "transaction.max.timeout.ms", settings.Int, limits.MaxTransactionTimeout.Milliseconds())
+	add(fixed, "transactional.id.expiration.ms", settings.Int, limits.TransactionalIDRetention.Milliseconds())
 	for _, d := range settings.Topics {
 		if d.Synonym != "" {
 			add(fixed, d.Synonym, d.Type, d.Default)

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/metadata"
 )
 
@@ -48,7 +49,7 @@ func (a *Admin) grow(ctx context.Context, want *kmsg.CreatePartitionsRequestTopi
 		switch {
 		case want.Count <= t.Partitions:
 			return refuse(kerr.InvalidPartitions, "topic %q already has %d partitions, so %d is no increase", t.Name, t.Partitions, want.Count)
-		case internal(t.Name):
+		case settings.Internal(t.Name): // groups and transactions are hashed to its partitions
 			return refuse(kerr.InvalidRequest, "internal topic %s cannot be resized", t.Name)
 		case want.Assignment != nil && int32(len(lists)) != want.Count-t.Partitions:
 			return refuse(kerr.InvalidReplicaAssignment, "the request adds %d partitions, but assigns %d", want.Count-t.Partitions, len(lists))

@@ -59,7 +59,7 @@ func (a *Admin) createTopic(ctx context.Context, want *kmsg.CreateTopicsRequestT
 	if err := a.Store.CheckNewTopicName(want.Topic); err != nil {
 		return nil, err
 	}
-	if internal(want.Topic) || want.Topic == "__cluster_metadata" {
+	if settings.Internal(want.Topic) || want.Topic == "__cluster_metadata" {
 		return nil, refuse(kerr.InvalidRequest, "the name %s is reserved for an internal topic", want.Topic)
 	}
 	t := &metadata.Topic{ID: ids.NewTopic(), Name: want.Topic, Partitions: a.partitionsOf(want), Configs: map[string]string{}}

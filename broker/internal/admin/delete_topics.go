@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/settings"
 )
 
 // target is a topic to delete, by name or by id.
@@ -68,7 +69,7 @@ func (a *Admin) deleteTopic(ctx context.Context, t *target) error {
 		return refuse(kerr.UnknownTopicID, "no topic has this id")
 	}
 	*t = target{topic.Name, true, topic.ID}
-	if internal(topic.Name) {
+	if settings.Internal(topic.Name) {
 		return refuse(kerr.InvalidRequest, "internal topic %s cannot be deleted", topic.Name)
 	}
 	return a.Store.DeleteTopic(ctx, topic.ID)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/metadata"
 )
 
@@ -54,7 +55,7 @@ func (a *Admin) DescribeTopicPartitions(ctx context.Context, req *kmsg.DescribeT
 			resp.Topics = append(resp.Topics, result)
 			continue
 		}
-		result.TopicID, result.IsInternal = t.ID, internal(name)
+		result.TopicID, result.IsInternal = t.ID, settings.Internal(name)
 		var index int32
 		if name == cursor.Topic {
 			index = cursor.Partition
