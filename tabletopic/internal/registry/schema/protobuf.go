@@ -73,6 +73,7 @@ func rebuild(file protoreflect.FileDescriptor, done *protoregistry.Files) (proto
 func protoFile(name, text string) (protocompile.SearchResult, error) {
 	if file, ok := decodeDescriptor(text); ok {
 		file.Name, file.SourceCodeInfo = &name, nil
+		eachMessage(file.GetMessageType(), fillDefaults)
 		return protocompile.SearchResult{Proto: file}, nil
 	}
 	if !strings.Contains(text, "map_entry") {
@@ -92,6 +93,17 @@ func protoFile(name, text string) (protocompile.SearchResult, error) {
 	file := parsed.FileDescriptorProto()
 	eachMessage(file.GetMessageType(), interpretMapEntry)
 	return protocompile.SearchResult{Proto: file}, nil
+}
+
+// fillDefaults adds what generated code leaves out of its descriptors, and the
+// compiler expects.
+func fillDefaults(m *descriptorpb.DescriptorProto) {
+	for _, f := range m.GetField() {
+		f.Label = f.GetLabel().Enum()
+		if f.JsonName == nil {
+			f.JsonName = proto.String(defaultJSONName(f.GetName()))
+		}
+	}
 }
 
 func interpretMapEntry(m *descriptorpb.DescriptorProto) {
@@ -134,9 +146,16 @@ func (s *Schema) protoSource() string {
 	if _, ok := decodeDescriptor(s.Text); !ok {
 		return s.Text
 	}
-	d := s.Definition
-	var err error
-	if d.Text, err = (&protoprint.Printer{Compact: true}).PrintProtoToString(s.Proto); err == nil {
+	// A map declares a hidden message where it stands, so fields may have to come last.
+	fieldsLast := func(a, b protoprint.Element) bool {
+		return a.Kind() != protoprint.KindField && b.Kind() == protoprint.KindField
+	}
+	for _, printer := range []*protoprint.Printer{{Compact: true}, {Compact: true, CustomSortFunction: fieldsLast}} {
+		d := s.Definition
+		var err error
+		if d.Text, err = printer.PrintProtoToString(s.Proto); err != nil {
+			continue
+		}
 		if again, err := parseProto(d); err == nil && normalProto(again) == normalProto(s.Proto) {
 			return d.Text
 		}

@@ -41,10 +41,32 @@ message Order {
 
 func TestDescriptorAndSourceAreTheSameSchema(t *testing.T) {
 	source := mustParse(t, Protobuf, order)
-	descriptor := mustParse(t, Protobuf, source.serialized())
+	require.Equal(t, source.Normal(), mustParse(t, Protobuf, source.serialized()).Normal())
+
+	// Generated code embeds its descriptor without JSON names.
+	file, _ := decodeDescriptor(source.serialized())
+	eachMessage(file.GetMessageType(), func(m *descriptorpb.DescriptorProto) {
+		for _, f := range m.GetField() {
+			f.JsonName = nil
+		}
+	})
+	descriptor := mustParse(t, Protobuf, base64.StdEncoding.EncodeToString(marshal(file)))
 	require.Equal(t, source.Normal(), descriptor.Normal())
 	require.Contains(t, descriptor.Tidy(), "message Order {")
 	require.Equal(t, source.Normal(), mustParse(t, Protobuf, descriptor.Tidy()).Normal())
+}
+
+func TestPrintingKeepsMessageIndexes(t *testing.T) {
+	for body, printable := range map[string]bool{
+		`map<int32, A> m = 1; message A {}`:                                   true,
+		`message A {} oneof o { A a = 2; A b = 3; } map<int32, A> m = 1;`:     true,
+		`message A {} map<int32, A> m = 1; message B {} map<int32, B> n = 2;`: false,
+	} {
+		source := mustParse(t, Protobuf, `syntax = "proto3"; message M {`+body+`}`)
+		text := mustParse(t, Protobuf, source.serialized()).Tidy()
+		require.Equal(t, printable, strings.Contains(text, "message M {"), text)
+		require.Equal(t, source.Normal(), mustParse(t, Protobuf, text).Normal())
+	}
 }
 
 func TestMapEntriesMayBeSpelledOut(t *testing.T) {
