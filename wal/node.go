@@ -139,12 +139,17 @@ func checkAdvertise(addr string) error {
 func (n *Node) watchDisk() {
 	tick := time.NewTicker(sweepEvery)
 	defer tick.Stop()
+	var trouble complaint
 	for {
 		select {
 		case <-tick.C:
-			n.disk.Tidy()
 			used, _ := n.disk.Usage()
 			n.metrics.used.Set(float64(used))
+			if n.disk.Full() {
+				trouble.note(n.log, "writers are waiting for room until brokers flush", fmt.Errorf(
+					"the disk or the capacity of %s is full at %s", humanize.IBytes(uint64(n.cfg.Capacity)), humanize.IBytes(uint64(used))))
+			}
+			n.disk.Tidy()
 		case <-n.disk.Failed():
 			n.stop(n.disk.Err())
 		case <-n.ctx.Done():

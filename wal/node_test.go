@@ -24,9 +24,11 @@ func TestRestartedNodeIsReadyOnlyOnceNoEntryLacksItsCopy(t *testing.T) {
 			w.waitFor(c.nodes...)
 			stop(n)
 			w.write(10)
+			n.freeze(true)
 			n.start()
 			require.ErrorContains(t, n.Ready(), "a copy short")
 
+			n.freeze(false)
 			w.waitFor(c.nodes...)
 			if name == "wiped" {
 				require.NoError(t, n.sweep(t.Context(), c.store))

@@ -60,18 +60,25 @@ func (f *Faults) set(down bool) {
 	f.down = down
 }
 
-// after says whether a call fails, given the operations that it has applied.
-func (f *Faults) after(ops ...clientv3.Op) error {
+func (f *Faults) check() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.trigger != nil && slices.ContainsFunc(ops, func(op clientv3.Op) bool { return op.IsPut() && bytes.Contains(op.KeyBytes(), f.trigger) }) {
-		f.down, f.trigger = true, nil
-		close(f.fired)
-	}
 	if f.down {
 		return errDown
 	}
 	return nil
+}
+
+// fires reports whether the answer to these operations is the one to lose.
+func (f *Faults) fires(ops []clientv3.Op) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.trigger == nil || !slices.ContainsFunc(ops, func(op clientv3.Op) bool { return op.IsPut() && bytes.Contains(op.KeyBytes(), f.trigger) }) {
+		return false
+	}
+	f.down, f.trigger = true, nil
+	close(f.fired)
+	return true
 }
 
 type faultyKV struct {
@@ -80,7 +87,7 @@ type faultyKV struct {
 }
 
 func (kv faultyKV) Get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	if err := kv.faults.after(); err != nil {
+	if err := kv.faults.check(); err != nil {
 		return nil, err
 	}
 	return kv.KV.Get(ctx, key, opts...)
@@ -107,11 +114,11 @@ func (t *faultyTxn) Then(ops ...clientv3.Op) clientv3.Txn {
 }
 
 func (t *faultyTxn) Commit() (*clientv3.TxnResponse, error) {
-	if err := t.faults.after(); err != nil {
+	if err := t.faults.check(); err != nil {
 		return nil, err
 	}
 	resp, err := t.Txn.Commit()
-	if err == nil && t.faults.after(t.ops...) != nil {
+	if err == nil && t.faults.fires(t.ops) {
 		return nil, errDown
 	}
 	return resp, err

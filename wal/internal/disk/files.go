@@ -54,7 +54,6 @@ func (l *Log) makeRoom(size int64) bool {
 	if used, _ := l.usage(); used == 0 || used+need <= l.opts.Capacity {
 		err := l.startFile(need)
 		if err == nil {
-			l.cramped = false
 			l.changed.Broadcast()
 			return true
 		}
@@ -64,8 +63,9 @@ func (l *Log) makeRoom(size int64) bool {
 		}
 	}
 	// The capacity is used up, or the disk is smaller than it.
-	l.cramped = true
+	l.waiting++
 	l.changed.Wait()
+	l.waiting--
 	return false
 }
 

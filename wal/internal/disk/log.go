@@ -50,7 +50,7 @@ type Log struct {
 	generation uint64
 	head       *file
 	headFull   bool
-	cramped    bool // an append found no room
+	waiting    int // appends that found no room
 	scratch    []byte
 
 	written, synced Mark
@@ -204,7 +204,14 @@ func (l *Log) Usage() (used int64, filling bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	used, _ = l.usage()
-	return used, l.cramped || used > l.opts.Capacity/2
+	return used, l.waiting > 0 || used > l.opts.Capacity/2
+}
+
+// Full reports whether an append is waiting for room.
+func (l *Log) Full() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.waiting > 0
 }
 
 // Tidy gives back the space that a burst left behind, and lets appends that
