@@ -79,4 +79,3 @@ func (d Dir) parse(name string) (id ids.Object, n uint32, ok bool) {
 	}
 	return ids.Object{}, 0, false
 }
-

@@ -129,5 +129,7 @@ func clashes(f iceberg.PartitionField, schema *iceberg.Schema, known []iceberg.P
 	if column, ok := schema.FindFieldByName(f.Name); ok && (column.ID != f.SourceID() || !f.Transform.Equals(iceberg.IdentityTransform{})) {
 		return true
 	}
-	return slices.ContainsFunc(known, func(k iceberg.PartitionField) bool { return k.FieldID != f.FieldID && strings.EqualFold(k.Name, f.Name) })
+	return slices.ContainsFunc(known, func(k iceberg.PartitionField) bool {
+		return k.FieldID != f.FieldID && strings.EqualFold(k.Name, f.Name)
+	})
 }

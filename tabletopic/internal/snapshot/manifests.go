@@ -165,4 +165,3 @@ func readList(ctx context.Context, bucket objstore.Bucket, url string) ([]iceber
 	}
 	return list, nil
 }
-

@@ -38,6 +38,9 @@ func (j *job) commit(ctx context.Context) (time.Duration, error) {
 	if err != nil || len(state.Pending) == 0 {
 		return untilWoken, err
 	}
+	if wait := j.stragglers(state.Pending); wait > 0 {
+		return wait, nil
+	}
 	rounds, err := j.readRounds(ctx, state.Pending)
 	if err != nil {
 		return 0, err
@@ -65,6 +68,16 @@ func (j *job) commit(ctx context.Context) (time.Duration, error) {
 		}
 		return nil
 	})
+}
+
+// stragglers returns how long to wait for other workers' rounds of the same
+// beat, so that the number of snapshots does not grow with the number of workers.
+func (j *job) stragglers(pending []metadata.Round) time.Duration {
+	v, age := j.view.Load(), time.Since(time.UnixMilli(pending[0].Recorded))
+	if v.topic == nil || len(pending) >= min(len(v.workers), int(v.topic.Partitions)) || age < 0 {
+		return 0
+	}
+	return min(j.freshness(v.topic)/16, 5*time.Second) - age
 }
 
 // apply commits to one table the files that it lacks.
