@@ -1,7 +1,7 @@
 package limits
 
 // Bounds on what becomes a row of a typed table. A record past one of the
-// first three is a dead letter.
+// first four is a dead letter.
 const (
 	// RowBytes bounds the value of a record that is decoded.
 	RowBytes = 16 * MiB
@@ -9,6 +9,8 @@ const (
 	RowDepth = 32
 	// RowValues bounds the values in one row, counting every element and null.
 	RowValues = 500_000
+	// RecursionDepth bounds the nesting of a recursive Avro value, which one column holds.
+	RecursionDepth = 1000
 	// SchemaColumns bounds the columns that one schema maps to.
 	SchemaColumns = 2000
 	// TableColumns bounds a table's columns over all the schemas that it has seen.

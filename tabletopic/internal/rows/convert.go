@@ -120,7 +120,8 @@ func (x *conversion) use(t Table) (err error) {
 		x.dead.reset()
 	}
 	x.draft, x.placements = t.draft(), map[*plan]*placement{}
-	return x.planJSON()
+	x.planJSON()
+	return nil
 }
 
 func (x *conversion) evolve() error {

@@ -7,7 +7,9 @@ import (
 	"fmt"
 
 	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/internal/pins"
 	"github.com/tarn/tarn/tabletopic/internal/codec"
+	"github.com/tarn/tarn/tabletopic/internal/codec/jsondoc"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
 
@@ -25,6 +27,7 @@ const (
 // decoder finds the plan for each key and value, and applies it.
 type decoder struct {
 	options Options
+	pins    []pins.Pin
 	// answers are the registry's, in this conversion. The next one asks again,
 	// because a schema that is unknown now may be registered by then.
 	answers map[int32]answer
@@ -53,8 +56,20 @@ type outcome struct {
 }
 
 func newDecoder(o Options) (*decoder, error) {
+	if o.Subject == "" {
+		o.Subject = o.Topic + "-value"
+	}
+	d := &decoder{options: o, answers: map[int32]answer{}, plans: map[planKey]outcome{}}
 	switch o.Mode {
 	case modeRaw:
+	case modeJSON:
+		var err error
+		if d.pins, err = pins.Parse(o.Columns); err != nil {
+			return nil, fmt.Errorf("tarn.table.columns: %w", err)
+		}
+		// A conversion replaces this with the table's columns.
+		t, _ := new(jsondoc.Survey).Extend(codec.StructOf(), d.pins)
+		d.fixed = &outcome{plan: newPlan(string(schema.JSON), jsondoc.New(t), nil, false)}
 	case modeSchema, modeLatest:
 		if o.Schemas == nil {
 			return nil, fmt.Errorf("mode %s needs a schema registry", o.Mode)
@@ -62,10 +77,7 @@ func newDecoder(o Options) (*decoder, error) {
 	default:
 		return nil, fmt.Errorf("there is no mode %q", o.Mode)
 	}
-	if o.Subject == "" {
-		o.Subject = o.Topic + "-value"
-	}
-	return &decoder{options: o, answers: map[int32]answer{}, plans: map[planKey]outcome{}}, nil
+	return d, nil
 }
 
 // begin forgets what may have changed in the registry.

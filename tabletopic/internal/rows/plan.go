@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tarn/tarn/tabletopic/internal/codec"
+	"github.com/tarn/tarn/tabletopic/internal/codec/avro"
+	"github.com/tarn/tarn/tabletopic/internal/codec/jsondoc"
 	"github.com/tarn/tarn/tabletopic/internal/codec/protobuf"
 	"github.com/tarn/tarn/tabletopic/internal/columns"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
@@ -40,8 +42,10 @@ func compile(s *schema.Schema, indexes []int, message string) (codec.Codec, erro
 	switch s.Format {
 	case schema.Protobuf:
 		return protobuf.Compile(s.Proto, indexes, message)
+	case schema.Avro:
+		return avro.Compile(s.Avro)
 	default:
-		return nil, fmt.Errorf("unknown format %q", s.Format)
+		return jsondoc.Compile(s.JSON, s.Text)
 	}
 }
 
@@ -50,6 +54,10 @@ func load(format string, description []byte) (codec.Codec, error) {
 	switch schema.Format(format) {
 	case schema.Protobuf:
 		return protobuf.Load(description)
+	case schema.Avro:
+		return avro.Load(description)
+	case schema.JSON:
+		return jsondoc.Load(description)
 	default:
 		return nil, fmt.Errorf("unknown format %q", format)
 	}
