@@ -88,7 +88,7 @@ func TestPinnedTypes(t *testing.T) {
 		"n int, blob binary, labels map<string, long>, key uuid", f.columns())
 	moment := `{"ts":"2024-05-01T10:00:00.12Z"}`
 	require.Equal(t, []string{
-		`{"at":"23:59:59.5","blob":"AQI=","day":"2024-02-29","items":[{"price":"1.5"}],"labels":[{"key":"a","value":1},{"key":"é","value":null}],"local":"2024-05-01T10:00:00Z","n":100,"ts":"2024-05-01T10:00:00.12Z"}`,
+		`{"at":"23:59:59.5","blob":"AQI=","day":"2024-02-29","items":[{"price":"1.5"}],"labels":[{"key":"a","value":1},{"key":"é","value":null}],"local":"2024-05-01T10:00:00","n":100,"ts":"2024-05-01T10:00:00.12Z"}`,
 		moment, moment, moment,
 		`{"_kafka_overflow":"{\"day\":\"2023-02-29\",\"key\":\"nope\",\"labels.a\\\\.b\":\"x\",\"n\":3000000000,\"ts\":1714557600}","labels":[{"key":"a.b","value":null}]}`,
 	}, f.rows())

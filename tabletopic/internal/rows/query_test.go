@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/testutil"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
@@ -100,7 +100,11 @@ func describe(t iceberg.Type) string {
 	}
 }
 
-func count(c *prometheus.CounterVec) int { return int(testutil.ToFloat64(c.WithLabelValues("t"))) }
+func count(c *prometheus.CounterVec) int {
+	var m dto.Metric
+	_ = c.WithLabelValues("t").Write(&m) // a counter always writes
+	return int(m.GetCounter().GetValue())
+}
 
 func newRegistry() schema.Static {
 	return schema.Static{IDs: map[int32]*schema.Schema{}, Subjects: map[string]int32{}}

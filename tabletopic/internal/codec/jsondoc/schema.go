@@ -63,14 +63,16 @@ func (m *mapper) typeOf(schemas []*jsonschema.Schema, depth int) *codec.Type {
 	if depth > limits.RowDepth {
 		m.err = codec.ErrTooDeep
 	}
-	if m.err != nil || slices.ContainsFunc(schemas, func(s *jsonschema.Schema) bool { return m.open[s] || m.open[s.Ref] }) {
+	if m.err != nil {
 		return nil
 	}
-	for _, s := range schemas {
-		for ; s != nil && !m.open[s]; s = s.Ref {
-			m.open[s] = true
-			defer delete(m.open, s)
-		}
+	meant := meanings(schemas)
+	if slices.ContainsFunc(meant, func(s *jsonschema.Schema) bool { return m.open[s] }) {
+		return nil
+	}
+	for _, s := range meant {
+		m.open[s] = true
+		defer delete(m.open, s)
 	}
 	switch sortOf(all) {
 	case "boolean":
@@ -89,6 +91,21 @@ func (m *mapper) typeOf(schemas []*jsonschema.Schema, depth int) *codec.Type {
 		return m.object(all, depth)
 	}
 	return nil
+}
+
+// meanings returns the schemas, and the objects that they stand for or offer as
+// alternatives. It leaves out allOf, because a shared base is no recursion.
+func meanings(schemas []*jsonschema.Schema) []*jsonschema.Schema {
+	all := slices.Clone(schemas)
+	for i := 0; i < len(all); i++ {
+		for _, s := range slices.Concat([]*jsonschema.Schema{all[i].Ref}, all[i].AnyOf, all[i].OneOf) {
+			if s != nil && !slices.Contains(all, s) {
+				all = append(all, s)
+			}
+		}
+	}
+	objects := slices.DeleteFunc(all[len(schemas):], func(s *jsonschema.Schema) bool { return len(s.Properties) == 0 })
+	return all[:len(schemas)+len(objects)]
 }
 
 // sortOf returns the one JSON type, other than null, that the schemas speak of.
