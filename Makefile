@@ -26,7 +26,7 @@ GOTEST := go test -count=1 -vet=off $(if $(RUN),-run '$(RUN)') $(TESTFLAGS)
 INTEROP_PEERS := kafka minio node python
 APPS_PEERS    := $(filter-out linters,$(notdir $(patsubst %/,%,$(wildcard integration/peers/*/))))
 
-.PHONY: build run test interop model interop-apps bench lint lint-go lint-python dist clean
+.PHONY: build run test interop model interop-apps bench bench-tables lint lint-go lint-python dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/tarn ./cmd/tarn
@@ -52,7 +52,11 @@ interop-apps:
 
 bench:
 	$(INSTALL) kafka minio
-	$(GOTEST) -timeout 30m -tags bench -v -p 1 ./integration/bench/...
+	$(GOTEST) -timeout 30m -tags bench -v ./integration/bench/...
+	$(if $(RUN),,$(MAKE) bench-tables)
+
+bench-tables:
+	go test -run '^$$' -bench . -benchtime 1x ./tabletopic/internal/rows
 
 lint: lint-go lint-python
 
