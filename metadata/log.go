@@ -59,6 +59,16 @@ func (s *Store) Log(ctx context.Context, p ids.Partition) (*Log, error) {
 	return l, nil
 }
 
+// Start returns a partition's first offset, more cheaply than Log.
+func (s *Store) Start(p ids.Partition) int64 {
+	s.mirror.mu.RLock()
+	defer s.mirror.mu.RUnlock()
+	if c := s.mirror.checkpoints[p]; c != nil {
+		return c.Start
+	}
+	return 0
+}
+
 func (l *Log) append(s *extent.Slice) {
 	// A transaction may have begun in earlier extents, which learn its outcome now.
 	if len(s.Aborts) > 0 {

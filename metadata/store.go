@@ -145,6 +145,30 @@ func (s *Store) Layout() uint64 {
 	return s.mirror.layout
 }
 
+// AwaitLayout returns once Layout is no longer seen.
+func (s *Store) AwaitLayout(ctx context.Context, seen uint64) error {
+	for {
+		changed := s.Changed()
+		if s.Layout() != seen {
+			return ctx.Err()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// TouchLayout wakes those who follow the layout, after a change in this process
+// that bears on what they do about it.
+func (s *Store) TouchLayout() {
+	s.mirror.mu.Lock()
+	defer s.mirror.mu.Unlock()
+	s.mirror.layout++
+	s.mirror.publish(s.mirror.revision, true)
+}
+
 // get is a linearizable read.
 func (s *Store) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
