@@ -56,6 +56,18 @@ func (s *Store) CreateCluster(ctx context.Context, walCopies int) (Cluster, erro
 	return s.Cluster(), nil
 }
 
+// HasData reports whether etcd refers to anything in the bucket.
+func (s *Store) HasData() bool {
+	s.mirror.mu.RLock()
+	defer s.mirror.mu.RUnlock()
+	for _, c := range s.mirror.checkpoints {
+		if c.End > 0 {
+			return true
+		}
+	}
+	return len(s.mirror.flushes) > 0
+}
+
 // AwaitCluster returns the cluster once a broker has made it.
 func (s *Store) AwaitCluster(ctx context.Context) (Cluster, error) {
 	for {

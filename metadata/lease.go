@@ -67,9 +67,16 @@ func (w *Writer) revive(ctx context.Context) error {
 		return err
 	}
 	w.mu.Lock()
-	w.lease = lease
+	w.lease, w.revivedAt = lease, time.Now()
 	w.mu.Unlock()
 	return w.UpdateStatus(ctx, func(*Status) {})
+}
+
+// RevivedAt returns when the writer last had to take a new lease.
+func (w *Writer) RevivedAt() time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.revivedAt
 }
 
 // UpdateStatus changes what the writer says of itself.

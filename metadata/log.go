@@ -118,6 +118,10 @@ func (l *Log) Held() int64 {
 	return l.extents[0].Base
 }
 
+// Recent returns the extents that the checkpoint holds itself. The older among
+// them may be pages. Do not change them.
+func (l *Log) Recent() []extent.Extent { return l.extents }
+
 // Bytes returns the size of the log as Kafka batches.
 func (l *Log) Bytes() (n int64) {
 	for i := range l.extents {

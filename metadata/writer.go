@@ -42,6 +42,7 @@ type Writer struct {
 	unsettled map[uint64]struct{}
 	status    Status
 	lease     clientv3.LeaseID
+	revivedAt time.Time
 }
 
 // Register starts a writer with the given lease; 0 means DefaultLease. A broker

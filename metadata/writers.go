@@ -117,3 +117,8 @@ func removal(id ids.Writer) []clientv3.Op {
 		clientv3.OpDelete(ledgerPrefix(id), clientv3.WithPrefix()),
 	}
 }
+
+// FenceAll fences every writer, for a process that knows that it is the only one.
+func (s *Store) FenceAll(ctx context.Context) error {
+	return s.apply(ctx, "fence", nil, clientv3.OpDelete(openPrefix, clientv3.WithPrefix()), clientv3.OpDelete(alivePrefix, clientv3.WithPrefix()))
+}

@@ -46,6 +46,8 @@ key in the --config file. A flag wins over a variable, and a variable over the f
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		devCommand(),
+		brokerCommand(),
 		walCommand(),
 		tabletopicCommand(),
 	)

@@ -34,8 +34,8 @@ type Admin struct {
 
 // With security off, a client may do all that applies to a resource. Bit n is Kafka's ACL operation n.
 const (
-	topicOperations   = 0b1101_1111_1000
-	clusterOperations = 0b1_1111_1010_0000
+	TopicOperations   = 0b1101_1111_1000
+	ClusterOperations = 0b1_1111_1010_0000
 )
 
 // refusal is an error with its Kafka code.

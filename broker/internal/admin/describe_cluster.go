@@ -28,7 +28,7 @@ func (a *Admin) DescribeCluster(_ context.Context, req *kmsg.DescribeClusterRequ
 	}
 	resp.ClusterID, resp.ControllerID = a.Store.Cluster().ID, a.Self.NodeID
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = ClusterOperations
 	}
 	running := a.brokers()
 	for _, node := range slices.Sorted(maps.Keys(running)) {

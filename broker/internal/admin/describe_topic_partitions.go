@@ -46,7 +46,7 @@ func (a *Admin) DescribeTopicPartitions(ctx context.Context, req *kmsg.DescribeT
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: topicOperations}
+		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: TopicOperations}
 		t := a.Store.Topic(name)
 		if t == nil {
 			if result.ErrorCode, _ = outcome(metadata.CheckTopicName(name)); result.ErrorCode == 0 {

@@ -153,7 +153,7 @@ func flushAll(ctx context.Context, group []*Partition) error {
 		ends[i] = p.sequenced()
 	}
 	for i, p := range group {
-		if err := p.flushTo(ctx, ends[i]); err != nil {
+		if err := p.FlushTo(ctx, ends[i]); err != nil {
 			return err
 		}
 	}

@@ -101,8 +101,8 @@ type Owner struct {
 	flushDone chan struct{}
 }
 
-// Start begins to own what etcd gives to the writer.
-func Start(ctx context.Context, cfg Config, writer *metadata.Writer) *Owner {
+// New returns an owner for the writer, which owns nothing until Start.
+func New(ctx context.Context, cfg Config, writer *metadata.Writer) *Owner {
 	cfg.FlushBytes = min(cfg.FlushBytes, cfg.TailBytes/4)
 	o := &Owner{
 		Config: cfg, writer: writer,
@@ -126,10 +126,14 @@ func Start(ctx context.Context, cfg Config, writer *metadata.Writer) *Owner {
 		case <-o.life.Done():
 		}
 	})
+	return o
+}
+
+// Start begins to own what etcd gives to the writer.
+func (o *Owner) Start() {
 	for _, loop := range []func(context.Context){o.flushLoop, o.gainLoop, o.releaseLoop, o.reportLoop} {
 		o.running.Go(func() { loop(o.life) })
 	}
-	return o
 }
 
 // Writer returns the writer that the owner acts as.

@@ -151,16 +151,14 @@ func (p *Partition) Wait(ctx context.Context, end int64) error {
 	return err
 }
 
-// Flush returns once everything appended so far is in the bucket.
-func (p *Partition) Flush(ctx context.Context) error { return p.flushTo(ctx, p.sequenced()) }
-
 func (p *Partition) sequenced() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.seq.next
 }
 
-func (p *Partition) flushTo(ctx context.Context, end int64) error {
+// FlushTo returns once the offsets before end are in the bucket.
+func (p *Partition) FlushTo(ctx context.Context, end int64) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.waitUntil(ctx, func() bool {

@@ -92,7 +92,7 @@ func (s *sequencer) check(b batch.Batch, opts AppendOptions) (again *extent.Sent
 	p := s.producers[b.ProducerID()]
 	if p == nil {
 		// A producer that was forgotten may go on from any sequence.
-		if (opts.FromZero || s.next == 0) && b.BaseSequence() > 0 && !b.Control() {
+		if opts.FromZero && b.BaseSequence() > 0 && !b.Control() {
 			return nil, kerr.OutOfOrderSequenceNumber
 		}
 		return nil, nil

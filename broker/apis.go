@@ -1,0 +1,66 @@
+package broker
+
+import (
+	"context"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarn/tarn/broker/internal/admin"
+	"github.com/tarn/tarn/broker/internal/kafkanet"
+)
+
+// api is a request that Tarn serves.
+type api struct {
+	key      kmsg.Key
+	min, max int16
+	begin    handler
+}
+
+// handler begins a request in the connection's order, and returns what finishes it.
+type handler func(*run, *call, kmsg.Request) func() kafkanet.Reply
+
+// apis lists all that Tarn serves. ApiVersions and docs/compatibility.md come from it.
+func apis() []api {
+	return []api{
+		// Kafka 4 refuses Produce before version 3 but advertises it, or librdkafka would not compress.
+		{kmsg.Produce, 0, 13, staged((*run).produce)},
+		{kmsg.Fetch, 4, 18, staged((*run).fetch)},
+		{kmsg.ListOffsets, 1, 11, plain((*run).listOffsets)},
+		{kmsg.Metadata, 0, 13, plain((*run).metadata)},
+		{kmsg.ApiVersions, 0, 4, plain((*run).apiVersions)},
+		{kmsg.DeleteRecords, 0, 2, plain((*run).deleteRecords)},
+		{kmsg.OffsetForLeaderEpoch, 2, 4, plain((*run).offsetForLeaderEpoch)},
+
+		{kmsg.CreateTopics, 2, 7, administer((*admin.Admin).CreateTopics)},
+		{kmsg.DeleteTopics, 1, 6, administer((*admin.Admin).DeleteTopics)},
+	}
+}
+
+// staged adapts a handler that does its own splitting into a beginning and an end.
+func staged[Req kmsg.Request](begin func(*run, *call, Req) func() kafkanet.Reply) handler {
+	return func(r *run, c *call, req kmsg.Request) func() kafkanet.Reply { return begin(r, c, req.(Req)) }
+}
+
+// plain adapts a handler that runs alone on its connection. It may wait.
+func plain[Req kmsg.Request, Resp kmsg.Response](serve func(*run, *call, Req) Resp) handler {
+	return staged(func(r *run, c *call, req Req) func() kafkanet.Reply {
+		return func() kafkanet.Reply {
+			resp := serve(r, c, req)
+			resp.SetVersion(req.GetVersion())
+			return kafkanet.Reply{Body: resp}
+		}
+	})
+}
+
+func administer[Req kmsg.Request, Resp kmsg.Response](serve func(*admin.Admin, context.Context, Req) Resp) handler {
+	return plain(func(r *run, c *call, req Req) Resp { return serve(r.admin, c, req) })
+}
+
+var apisByKey = sync.OnceValue(func() map[int16]api {
+	byKey := map[int16]api{}
+	for _, a := range apis() {
+		byKey[a.key.Int16()] = a
+	}
+	return byKey
+})

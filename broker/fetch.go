@@ -1,0 +1,199 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarn/tarn/broker/internal/fetchsession"
+	"github.com/tarn/tarn/broker/internal/kafkanet"
+	"github.com/tarn/tarn/broker/internal/owner"
+	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/limits"
+)
+
+const (
+	// bucketReads is how many partitions of one Fetch read the bucket at once.
+	bucketReads = 16
+	// bucketWait bounds those reads, well inside clients' own timeouts.
+	bucketWait = 15 * time.Second
+)
+
+// read is one partition's part of a Fetch.
+type read struct {
+	fetchsession.Target
+	id        ids.Partition
+	partition *owner.Partition
+	owner.Result
+	err error
+}
+
+func (rd *read) size() (n int) {
+	for _, b := range rd.Batches {
+		n += len(b)
+	}
+	return n
+}
+
+// fetching is one Fetch request under way.
+type fetching struct {
+	*run
+	req   *kmsg.FetchRequest
+	reads []read
+	// room is what is left of the request's MaxBytes, and size what has been gathered.
+	room, size int
+	// claimed is held of the broker's memory for replies.
+	claimed int64
+}
+
+func (r *run) fetch(c *call, req *kmsg.FetchRequest) func() kafkanet.Reply {
+	return func() kafkanet.Reply {
+		session, targets, err := r.broker.sessions.Begin(req, time.Now())
+		if err != nil {
+			return kafkanet.Reply{Body: &kmsg.FetchResponse{Version: req.Version, ErrorCode: r.code(err)}}
+		}
+		f := &fetching{run: r, req: req, reads: make([]read, len(targets))}
+		find := finder{run: r, ctx: c}
+		for i, t := range targets {
+			rd := &f.reads[i]
+			rd.Target = t
+			topic, err := r.topic(req.Version >= 13, t.TopicID, t.Topic)
+			if rd.err = err; err == nil {
+				rd.id = topic.Partition(t.Partition)
+				rd.partition, rd.err = find.partition(topic, t.Partition, t.LeaderEpoch)
+			}
+		}
+		f.poll(c)
+		f.readBucket(c)
+		f.check(c)
+		return f.reply(session)
+	}
+}
+
+// poll reads the tails until there is enough to answer with, or the wait is over.
+func (f *fetching) poll(ctx context.Context) {
+	if f.readTails() || f.req.MaxWaitMillis <= 0 {
+		return
+	}
+	watcher := owner.NewWatcher()
+	for i := range f.reads {
+		f.reads[i].partition.Watch(watcher)
+		defer f.reads[i].partition.Unwatch(watcher)
+	}
+	timeout := time.NewTimer(time.Duration(f.req.MaxWaitMillis) * time.Millisecond)
+	defer timeout.Stop()
+	for !f.readTails() {
+		select {
+		case <-watcher:
+		case <-timeout.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// readTails starts afresh, and reports whether to answer now.
+func (f *fetching) readTails() (enough bool) {
+	f.room, f.size = min(int(f.req.MaxBytes), limits.FetchBytes), 0
+	for i := range f.reads {
+		rd := &f.reads[i]
+		if rd.err == nil {
+			rd.Result, rd.err = rd.partition.ReadTail(f.query(rd))
+		}
+		// Records left behind by a size limit are as good as MinBytes.
+		behind := f.keep(rd)
+		enough = enough || rd.err != nil || rd.InBucket || behind
+	}
+	return enough || f.size >= int(f.req.MinBytes) || len(f.reads) == 0
+}
+
+func (f *fetching) query(rd *read) owner.Query {
+	return owner.Query{Offset: rd.Offset, MaxBytes: min(int(rd.MaxBytes), f.room), Committed: f.req.IsolationLevel == 1}
+}
+
+// keep cuts a partition's batches to the limits, which the reply's first batch
+// may pass so that its consumer gets on. It reports whether there are more.
+func (f *fetching) keep(rd *read) (more bool) {
+	if len(rd.Batches) == 0 {
+		return false
+	}
+	room, kept := min(int(rd.MaxBytes), f.room), 0
+	for _, b := range rd.Batches {
+		if len(b) > room && f.size > 0 {
+			break
+		}
+		room, f.room, f.size, kept = room-len(b), f.room-len(b), f.size+len(b), kept+1
+	}
+	rd.Batches = rd.Batches[:kept]
+	return kept == 0 || rd.Batches[kept-1].LastOffset()+1 < rd.Limit(f.req.IsolationLevel == 1)
+}
+
+// readBucket reads the partitions that are not in memory, some at a time.
+func (f *fetching) readBucket(ctx context.Context) {
+	var cold []*read
+	var wanted int64
+	for i := range f.reads {
+		if rd := &f.reads[i]; rd.err == nil && rd.InBucket {
+			cold, wanted = append(cold, rd), wanted+int64(max(rd.MaxBytes, 0))
+		}
+	}
+	if len(cold) == 0 {
+		return
+	}
+	// An outage of the bucket must not hold up records that are at hand for long.
+	wait := bucketWait
+	if f.size > 0 {
+		wait /= 5
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	f.room = min(f.room, limits.BucketFetchBytes)
+	claim := max(min(wanted, int64(f.room)), 1)
+	if f.broker.replies.Acquire(ctx, claim) != nil {
+		return
+	}
+	f.claimed = claim
+
+	for len(cold) > 0 && (f.room > 0 || f.size == 0) && ctx.Err() == nil {
+		var reading sync.WaitGroup
+		n := 0
+		for room := f.room; n < min(len(cold), bucketReads) && (room > 0 || n == 0); n++ {
+			rd := cold[n]
+			q := f.query(rd)
+			q.MaxBytes = min(q.MaxBytes, room)
+			room -= q.MaxBytes
+			reading.Go(func() { rd.Result, rd.err = rd.partition.Read(ctx, q) })
+		}
+		reading.Wait()
+		full := false
+		for _, rd := range cold[:n] {
+			read := len(rd.Batches)
+			f.keep(rd)
+			full = full || len(rd.Batches) < read && f.room < int(rd.MaxBytes)
+		}
+		if cold = cold[n:]; full {
+			return
+		}
+	}
+}
+
+// check turns into errors what must not be sent as it is.
+func (f *fetching) check(ctx context.Context) {
+	confirm := sync.OnceValue(func() error { return f.owner.Confirm(ctx) })
+	for i := range f.reads {
+		rd := &f.reads[i]
+		if errors.Is(rd.err, kerr.OffsetOutOfRange) && rd.Offset > rd.End {
+			// This resets the consumer, so an owner that has been replaced must not say it.
+			if confirm() != nil {
+				rd.err = kerr.NotLeaderForPartition
+			} else if _, err := rd.partition.Settled(ctx); err != nil {
+				rd.err = err
+			}
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tarn/tarn/metadata"
+)
+
+// walCopies is how many nodes hold each WAL entry.
+const walCopies = 3
+
+func brokerCommand() *cobra.Command {
+	var (
+		node    brokerNode
+		etcd    etcdFlag
+		walMode string
+	)
+	cmd := &cobra.Command{
+		Use:     "broker",
+		Short:   "Run a broker, which keeps nothing on its own disks",
+		Example: "  tarn broker --etcd etcd-0:2379,etcd-1:2379,etcd-2:2379 --bucket s3://streams/tarn --zone a",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return unlessStopped(cmd.Context(), runBroker(cmd.Context(), &node, etcd, walMode))
+		},
+	}
+	flags := cmd.Flags()
+	etcd.register(flags)
+	node.register(flags, "info", time.Minute)
+	flags.StringVar(&walMode, "wal", "", "on, or off for a cluster with no WAL nodes; fixed when the cluster is made (default: on for a new cluster)")
+	flags.Int32Var(&node.cfg.Identity.NodeID, "node-id", -1, "the broker's id for Kafka clients; -1 takes the last one used at this address, or a free one")
+	flags.StringVar(&node.cfg.Identity.Zone, "zone", "", "the broker's zone, which clients see as its rack")
+	return cmd
+}
+
+func runBroker(ctx context.Context, node *brokerNode, etcd etcdFlag, walMode string) error {
+	endpoints, err := etcd.endpoints()
+	if err != nil {
+		return err
+	}
+	walMode = strings.ToLower(strings.TrimSpace(walMode))
+	copies, known := map[string]int{"": walCopies, "on": walCopies, "true": walCopies, "off": 0, "false": 0}[walMode]
+	switch {
+	case !known:
+		return fmt.Errorf("--wal is %q: expected on or off", walMode)
+	case strings.TrimSpace(node.bucket.URL) == "":
+		return errors.New("--bucket is required")
+	}
+	if err := node.open(ctx); err != nil {
+		return err
+	}
+	defer node.close()
+	store, err := metadata.Open(ctx, node.metadataConfig(endpoints))
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	cluster, err := node.claim(ctx, store, copies)
+	switch {
+	case err != nil:
+		return err
+	case cluster.WALCopies == 1:
+		return errors.New("this cluster was made by `tarn dev`, and has a single WAL node")
+	case walMode != "" && cluster.WALCopies != copies:
+		return fmt.Errorf("--wal is %s, but the cluster was made with the opposite, which cannot change", walMode)
+	}
+	return node.serve(ctx, store, nil)
+}
+
+// advertised returns the host and port that clients are told to use.
+func advertised(flag string, bound net.Addr) (string, int32, error) {
+	boundHost, boundPort, _ := net.SplitHostPort(bound.String())
+	text := cmp.Or(strings.TrimSpace(flag), boundHost)
+	host, port, err := net.SplitHostPort(text)
+	if err != nil { // a bare host keeps the port
+		host, port = strings.Trim(text, "[]"), boundPort
+	}
+	if ip := net.ParseIP(host); host == "" || ip != nil && ip.IsUnspecified() {
+		return "", 0, errors.New("clients cannot connect to a wildcard address: say where they reach this broker with --advertise HOST:PORT")
+	}
+	number, err := net.LookupPort("tcp", port)
+	if err != nil || number == 0 || strings.ContainsAny(host, "/ ") {
+		return "", 0, fmt.Errorf("--advertise: %q is not HOST:PORT", flag)
+	}
+	return host, int32(number), nil
+}

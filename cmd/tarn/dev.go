@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/spf13/cobra"
+
+	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/metadata/embedded"
+	"github.com/tarn/tarn/tabletopic"
+	"github.com/tarn/tarn/wal"
+)
+
+const devWALCapacity = 512 * limits.MiB
+
+// dev is `tarn dev`: a whole cluster in one process.
+type dev struct {
+	brokerNode
+	dir  string
+	demo bool
+}
+
+func devCommand() *cobra.Command {
+	var d dev
+	cmd := &cobra.Command{
+		Use:     "dev",
+		Short:   "Run all of Tarn in one process: etcd, a WAL node, a broker, and a folder as the bucket",
+		Example: "  tarn dev --demo\n  tarn dev --bucket s3://streams/dev --s3-endpoint http://127.0.0.1:9000",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return unlessStopped(cmd.Context(), d.run(cmd.Context(), cmd.OutOrStdout()))
+		},
+	}
+	flags := cmd.Flags()
+	d.register(flags, "warn", 5*time.Second)
+	flags.StringVar(&d.dir, "data-dir", "tarn-data", "`folder` for etcd, the WAL and, without --bucket, the bucket")
+	flags.BoolVar(&d.demo, "demo", false, "feed a sample table topic, and print the table's row count")
+	d.cfg.Identity.NodeID = 1
+	return cmd
+}
+
+func (d *dev) run(ctx context.Context, out io.Writer) error {
+	lock, err := d.lockDir()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Unlock() }() // the lock ends with the process in any case
+	if strings.TrimSpace(d.bucket.URL) == "" {
+		d.bucket.URL = (&url.URL{Scheme: "file", Path: filepath.Join(d.dir, "bucket")}).String()
+	}
+	if err := d.open(ctx); err != nil {
+		return err
+	}
+	defer d.close()
+
+	etcd, err := embedded.Start(ctx, filepath.Join(d.dir, "etcd"))
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	store, err := etcd.Open(ctx, d.metadataConfig(nil))
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	if _, err := d.claim(ctx, store, 1); err != nil {
+		return err
+	}
+	// The folder's lock proves that earlier runs are dead, so no lease need run out.
+	if err := store.FenceAll(ctx); err != nil {
+		return err
+	}
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	node, err := wal.StartNode(ctx, wal.NodeConfig{
+		Store: store, Dir: filepath.Join(d.dir, "wal"), Listener: listener, Capacity: devWALCapacity, Logger: d.srv.log, Registerer: d.srv.metrics,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = node.Close() }() // a failure only makes the next start an unclean one
+
+	return d.serve(ctx, store, func(ctx context.Context) error {
+		d.greet(out)
+		if d.demo {
+			if err := runDemo(ctx, out, d.cfg.Identity.Addr(), d.httpAddr()); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-node.Done():
+			return node.Err()
+		case <-ctx.Done():
+			return nil
+		}
+	})
+}
+
+func (d *dev) lockDir() (lock *flock.Flock, err error) {
+	if d.dir, err = filepath.Abs(strings.TrimSpace(d.dir)); err == nil {
+		err = os.MkdirAll(d.dir, 0o750)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--data-dir: %w", err)
+	}
+	lock = flock.New(filepath.Join(d.dir, "lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("--data-dir: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("data folder %s is already in use by another tarn: stop that one, or choose another --data-dir", d.dir)
+	}
+	return lock, nil
+}
+
+// httpAddr returns where a client on this machine reaches the HTTP port.
+func (d *dev) httpAddr() string {
+	addr := *d.srv.addr.(*net.TCPAddr)
+	if addr.IP.IsUnspecified() {
+		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return addr.String()
+}
+
+func (d *dev) greet(out io.Writer) {
+	topic := "events"
+	create := `Make a table topic, and produce to it:
+  kafka-topics.sh --bootstrap-server {kafka} --create --topic events --config tarn.table.mode=raw
+  echo hello | kafka-console-producer.sh --bootstrap-server {kafka} --topic events
+`
+	if d.demo {
+		topic = "orders"
+		create += "\nRead the demo's stream:\n  kafka-console-consumer.sh --bootstrap-server {kafka} --topic orders --from-beginning\n"
+	}
+	text := `Tarn is ready.
+  Kafka            {kafka}
+  Iceberg catalog  {catalog}
+  Schema registry  {http}
+  Bucket           {bucket}
+
+` + create + `
+Query the table (pip install "pyiceberg[pyarrow]"):
+  python3 -c 'from pyiceberg.catalog import load_catalog; print(load_catalog(uri="{catalog}").load_table("tarn.{topic}").scan().to_arrow())'
+
+`
+	http := "http://" + d.httpAddr()
+	_, _ = strings.NewReplacer(
+		"{kafka}", d.cfg.Identity.Addr(), "{catalog}", http+tabletopic.CatalogPath, "{http}", http,
+		"{bucket}", d.cfg.Objects.Bucket().URL(), "{topic}", topic,
+	).WriteString(out, text)
+}
