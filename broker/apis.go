@@ -34,6 +34,20 @@ func apis() []api {
 
 		{kmsg.CreateTopics, 2, 7, administer((*admin.Admin).CreateTopics)},
 		{kmsg.DeleteTopics, 1, 6, administer((*admin.Admin).DeleteTopics)},
+		{kmsg.CreatePartitions, 0, 3, administer((*admin.Admin).CreatePartitions)},
+		{kmsg.DescribeConfigs, 1, 4, administer((*admin.Admin).DescribeConfigs)},
+		{kmsg.AlterConfigs, 0, 2, administer((*admin.Admin).AlterConfigs)},
+		{kmsg.IncrementalAlterConfigs, 0, 1, administer((*admin.Admin).IncrementalAlterConfigs)},
+		{kmsg.ListConfigResources, 0, 1, administer((*admin.Admin).ListConfigResources)},
+		{kmsg.DescribeCluster, 0, 2, administer((*admin.Admin).DescribeCluster)},
+		{kmsg.DescribeLogDirs, 1, 5, administer((*admin.Admin).DescribeLogDirs)},
+		{kmsg.DescribeTopicPartitions, 0, 0, administer((*admin.Admin).DescribeTopicPartitions)},
+		{kmsg.ElectLeaders, 0, 2, administer((*admin.Admin).ElectLeaders)},
+		{kmsg.AlterPartitionAssignments, 0, 1, administer((*admin.Admin).AlterPartitionAssignments)},
+		{kmsg.ListPartitionReassignments, 0, 0, administer((*admin.Admin).ListPartitionReassignments)},
+		{kmsg.DescribeACLs, 1, 3, administer((*admin.Admin).DescribeACLs)},
+		{kmsg.CreateACLs, 1, 3, administer((*admin.Admin).CreateACLs)},
+		{kmsg.DeleteACLs, 1, 3, administer((*admin.Admin).DeleteACLs)},
 	}
 }
 
