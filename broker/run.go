@@ -55,7 +55,7 @@ func startRun(ctx context.Context, b *Broker, writer *metadata.Writer) *run {
 	controller := &placement.Controller{Store: cfg.Store, Writer: writer, Lease: cfg.Lease, Recover: r.owner.Recover, Logger: cfg.Logger}
 	keeper := &upkeep.Keeper{
 		Store: cfg.Store, Writer: writer, Objects: cfg.Objects, Tables: cfg.Tables, Leads: controller.Leads,
-		Memory: cfg.Memory.Rewrites, Interval: cfg.UpkeepInterval, Grace: cfg.GCGrace, Logger: cfg.Logger,
+		Memory: cfg.Memory.Rewrites, CompactionMemory: cfg.Memory.Compaction, Interval: cfg.UpkeepInterval, Grace: cfg.GCGrace, Logger: cfg.Logger,
 	}
 	r.background.Go(func() { controller.Run(r.owner.Context()) })
 	r.background.Go(func() { keeper.Run(r.owner.Context()) })

@@ -11,7 +11,7 @@ import (
 )
 
 // Shares are the bounds, in bytes, that one --memory setting yields. They add
-// up to 60% of it: the rest is for metadata, and for the garbage collector to
+// up to 65% of it: the rest is for metadata, and for the garbage collector to
 // work in.
 type Shares struct {
 	// Requests bounds requests that are being read or handled.
@@ -22,8 +22,10 @@ type Shares struct {
 	Tail int64
 	// Cache bounds blocks of segments and pages of the index.
 	Cache int64
-	// Rewrites bounds the input of merging and compaction.
+	// Rewrites bounds the input of merging.
 	Rewrites int64
+	// Compaction bounds key compaction.
+	Compaction int64
 	// Tables bounds conversion to Parquet, and reading back from it.
 	Tables int64
 }
@@ -32,12 +34,13 @@ type Shares struct {
 func Divide(total int64) Shares {
 	percent := total / 100
 	return Shares{
-		Requests: 7 * percent,
-		Replies:  7 * percent,
-		Tail:     16 * percent,
-		Cache:    8 * percent,
-		Rewrites: 7 * percent,
-		Tables:   15 * percent,
+		Requests:   7 * percent,
+		Replies:    7 * percent,
+		Tail:       16 * percent,
+		Cache:      8 * percent,
+		Rewrites:   7 * percent,
+		Compaction: 5 * percent,
+		Tables:     15 * percent,
 	}
 }
 

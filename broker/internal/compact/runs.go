@@ -54,7 +54,8 @@ func (c *Compactor) nextRun(ctx context.Context, p ids.Partition, from, to int64
 	} else {
 		var read [][]batch.Batch
 		read, err = c.Objects.ReadAll(ctx, parts)
-		r.batches = slices.Concat(read...)
+		// A batch that lies across the edge of two extents comes with both.
+		r.batches = slices.CompactFunc(slices.Concat(read...), func(a, b batch.Batch) bool { return a.BaseOffset() == b.BaseOffset() })
 	}
 	// A run ends with a batch: the last may reach past the range, and a table may give less than it.
 	if n := len(r.batches); n > 0 && (inTable || r.batches[n-1].LastOffset() >= r.End) {

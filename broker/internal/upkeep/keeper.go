@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tarn/tarn/broker/internal/compact"
 	"github.com/tarn/tarn/broker/internal/owner"
 	"github.com/tarn/tarn/internal/retry"
 	"github.com/tarn/tarn/metadata"
@@ -33,8 +34,9 @@ type Keeper struct {
 	Tables  owner.TableReader
 	// Leads reports whether this broker also does the jobs that one does for all.
 	Leads func() bool
-	// Memory bounds the input of a rewrite.
-	Memory   int64
+	// Memory bounds the input of a rewrite, and CompactionMemory all of key compaction.
+	Memory, CompactionMemory int64
+
 	Interval time.Duration
 	// Grace is how long an object outlives the last reference to it.
 	Grace  time.Duration
@@ -48,6 +50,7 @@ type Keeper struct {
 func (k *Keeper) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() { k.tendOwned(ctx) })
+	loops.Go(func() { k.compactKeys(ctx) })
 	loops.Go(func() { k.tendCluster(ctx) })
 	loops.Go(func() { k.compactHistory(ctx) })
 	loops.Wait()
@@ -63,6 +66,15 @@ func (k *Keeper) tendOwned(ctx context.Context) {
 			_ = retry.Sleep(ctx, min(k.Interval, time.Second)) // the unfolded flushes would bring the next turn at once
 		}
 		k.report(ctx, "raise the floor", k.Writer.RaiseFloor(ctx))
+	}
+}
+
+// compactKeys has a loop and memory of its own: a pass over a large partition
+// takes minutes, and folding cannot wait that long.
+func (k *Keeper) compactKeys(ctx context.Context) {
+	c := &compact.Compactor{Store: k.Store, Writer: k.Writer, Objects: k.Objects, Tables: k.Tables, Memory: k.CompactionMemory}
+	for retry.Sleep(ctx, k.Interval) == nil {
+		k.report(ctx, "compact keys", c.Once(ctx, time.Now()))
 	}
 }
 
