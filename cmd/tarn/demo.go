@@ -32,7 +32,9 @@ func runDemo(ctx context.Context, out io.Writer, kafkaAddr, httpAddr string) err
 	defer client.Close()
 
 	_, err = kadm.NewClient(client).CreateTopic(ctx, 3, -1, map[string]*string{
-		"tarn.table.mode": new("raw"),
+		"tarn.table.mode":         new("json"),
+		"tarn.table.columns":      new("placed_at timestamptz, total decimal(10,2)"),
+		"tarn.table.partition.by": new("day(placed_at)"),
 	}, demoTopic)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) && ctx.Err() == nil {
 		return fmt.Errorf("demo: create topic %s: %w", demoTopic, err)

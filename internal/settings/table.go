@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/tarn/tarn/internal/pins"
 )
 
 // TableMode says how records become rows.
@@ -17,6 +19,7 @@ const (
 	ModeRaw    TableMode = "raw"
 	ModeSchema TableMode = "schema"
 	ModeLatest TableMode = "latest"
+	ModeJSON   TableMode = "json"
 )
 
 // TableStorage says whether the table's files also serve the stream.
@@ -41,7 +44,9 @@ type Table struct {
 	PartitionBy []PartitionField
 	// Subject and Message find the schema in latest mode.
 	Subject, Message string
-	reject           bool
+	// Columns pins types in json mode, in the syntax of package pins.
+	Columns string
+	reject  bool
 }
 
 // On reports whether the topic has a table.
@@ -67,8 +72,8 @@ func (t Table) Names() []string {
 var tableDefinitions = []Definition[Topic]{
 	{
 		Key: "tarn.table.mode", Default: "off",
-		Value: oneOf(func(t *Topic) *TableMode { return &t.Table.Mode }, ModeOff, ModeRaw, ModeSchema, ModeLatest),
-		Doc:   "Whether the topic is also an Iceberg table. A record's value is one binary column (raw), or has a column for each field of the registry schema that it names (schema), or of the latest one of a subject (latest).",
+		Value: oneOf(func(t *Topic) *TableMode { return &t.Table.Mode }, ModeOff, ModeRaw, ModeSchema, ModeLatest, ModeJSON),
+		Doc:   "Whether the topic is also an Iceberg table. A record's value is one binary column (raw), or has a column for each field of the registry schema that it names (schema), of the latest one of a subject (latest), or of the JSON itself (json).",
 	},
 	{
 		Key:       "tarn.table.name",
@@ -86,6 +91,11 @@ var tableDefinitions = []Definition[Topic]{
 		Key:   "tarn.table.message",
 		Value: custom(String, "a Protobuf message's full name", setTableMessage),
 		Doc:   "The message that every record is, in latest mode with a Protobuf schema. By default it is the first in the file.",
+	},
+	{
+		Key:   "tarn.table.columns",
+		Value: custom(String, "fields and their types, such as `ts timestamptz, price decimal(12,2)`", setTableColumns),
+		Doc:   "The types of some fields in json mode, in place of those that Tarn would infer.",
 	},
 	{
 		Key: "tarn.table.invalid", Default: "dlq",
@@ -140,6 +150,12 @@ func setTableMessage(t *Topic, text string) (string, error) {
 		return "", errors.New("it must be a message's name, such as shop.Order")
 	}
 	return t.Table.Message, nil
+}
+
+func setTableColumns(t *Topic, text string) (string, error) {
+	t.Table.Columns = text
+	_, err := pins.Parse(text)
+	return text, err
 }
 
 // finishTable fills in what follows from the topic's name and its other settings.

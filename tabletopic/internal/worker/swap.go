@@ -133,6 +133,9 @@ func (s *swapper) edit(ctx context.Context, topic *metadata.Topic, state *metada
 		}})
 	}
 	s.metrics.lag.WithLabelValues(s.key.Name).Set(float64(lag))
-	defer func() { s.rested = time.Now().Add(time.Duration(len(edits)) * swapRest) }()
-	return s.writer.Swap(ctx, nil, edits)
+	err = s.writer.Swap(ctx, nil, edits)
+	if len(cold) < limits.HotRounds { // otherwise more are waiting, and a rest would let them pile up
+		s.rested = time.Now().Add(time.Duration(len(edits)) * swapRest)
+	}
+	return err
 }
