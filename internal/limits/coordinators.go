@@ -42,4 +42,6 @@ const (
 	// TransactionSettleWait is how long a request waits for the markers of the
 	// transaction before it, until it gets CONCURRENT_TRANSACTIONS.
 	TransactionSettleWait = 2 * time.Second
+	// PeerConnections bounds the requests of one kind that a broker has in flight to another.
+	PeerConnections = 32
 )

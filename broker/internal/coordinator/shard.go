@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,7 +30,7 @@ type shard[M Machine] struct {
 	log    Log
 	ctx    context.Context // ends with the shard
 	stop   context.CancelCauseFunc
-	loaded chan struct{}
+	loaded atomic.Bool
 	queued chan struct{}
 
 	mu      sync.Mutex
@@ -61,7 +62,7 @@ func (sh *shard[M]) load() error {
 	if _, err := sh.step(func(m M, s *Step) { m.Start(s) }); err != nil {
 		return err
 	}
-	close(sh.loaded)
+	sh.loaded.Store(true)
 	return nil
 }
 

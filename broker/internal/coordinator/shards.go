@@ -3,7 +3,6 @@ package coordinator
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +16,9 @@ import (
 // reloadPause keeps a shard whose log is failing from spinning.
 const reloadPause = 500 * time.Millisecond
 
+// loadPoll is how often a waiting request looks at a loading partition.
+const loadPoll = 5 * time.Millisecond
+
 // Shards is the machines of one internal topic that this broker runs.
 //
 // Its methods fail with NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS or
@@ -24,16 +26,18 @@ const reloadPause = 500 * time.Millisecond
 // effect, or with the log's reason for refusing a transactional proposal.
 type Shards[M Machine] struct {
 	logger     *zap.Logger
+	assigned   func() []int32
 	newMachine func(ctx context.Context, index, epoch int32) M
 
 	mu     sync.RWMutex
 	shards map[int32]*shard[M]
 }
 
-// NewShards returns an empty set. newMachine makes a blank machine for each
+// NewShards returns an empty set. assigned lists the partitions for which Run
+// has been called or soon will be. newMachine makes a blank machine for each
 // load of a partition; its context ends when that machine is discarded.
-func NewShards[M Machine](logger *zap.Logger, newMachine func(ctx context.Context, index, epoch int32) M) *Shards[M] {
-	return &Shards[M]{logger: logger, newMachine: newMachine, shards: map[int32]*shard[M]{}}
+func NewShards[M Machine](logger *zap.Logger, assigned func() []int32, newMachine func(ctx context.Context, index, epoch int32) M) *Shards[M] {
+	return &Shards[M]{logger: logger, assigned: assigned, newMachine: newMachine, shards: map[int32]*shard[M]{}}
 }
 
 // Run serves a partition until its ownership ends.
@@ -60,7 +64,7 @@ func (ss *Shards[M]) Run(log Log) {
 }
 
 func (ss *Shards[M]) runOnce(owned context.Context, log Log) error {
-	sh := &shard[M]{log: log, loaded: make(chan struct{}), queued: make(chan struct{}, 1)}
+	sh := &shard[M]{log: log, queued: make(chan struct{}, 1)}
 	sh.ctx, sh.stop = context.WithCancelCause(owned)
 	defer sh.close()
 	sh.machine = ss.newMachine(sh.ctx, log.Index(), log.Epoch())
@@ -82,10 +86,7 @@ func (ss *Shards[M]) runOnce(owned context.Context, log Log) error {
 // Each gives every machine one input. A partition that leaves meanwhile is
 // passed over, as it is then another broker's to report.
 func (ss *Shards[M]) Each(ctx context.Context, input func(M, *Step)) error {
-	ss.mu.RLock()
-	indexes := slices.Sorted(maps.Keys(ss.shards))
-	ss.mu.RUnlock()
-	for _, index := range indexes {
+	for _, index := range ss.assigned() {
 		if err := ss.Do(ctx, index, input); err != nil && !errors.Is(err, kerr.NotCoordinator) {
 			return err
 		}
@@ -105,25 +106,20 @@ func (ss *Shards[M]) Peek(ctx context.Context, index int32, look func(M)) error 
 
 // find waits a little for a load, as most are over before a client would retry.
 func (ss *Shards[M]) find(ctx context.Context, index int32) (*shard[M], error) {
-	ss.mu.RLock()
-	sh := ss.shards[index]
-	ss.mu.RUnlock()
-	if sh == nil {
-		return nil, kerr.NotCoordinator
+	for waited := time.Duration(0); ; waited += loadPoll {
+		ss.mu.RLock()
+		sh := ss.shards[index]
+		ss.mu.RUnlock()
+		switch {
+		case sh != nil && sh.loaded.Load() && sh.ctx.Err() == nil:
+			return sh, nil
+		case !slices.Contains(ss.assigned(), index):
+			return nil, kerr.NotCoordinator
+		case waited >= limits.CoordinatorLoadWait || ctx.Err() != nil:
+			return nil, kerr.CoordinatorLoadInProgress
+		}
+		time.Sleep(loadPoll)
 	}
-	select {
-	case <-sh.loaded:
-		return sh, nil
-	default:
-	}
-	select {
-	case <-sh.loaded:
-		return sh, nil
-	case <-sh.ctx.Done():
-	case <-ctx.Done():
-	case <-time.After(limits.CoordinatorLoadWait):
-	}
-	return nil, kerr.CoordinatorLoadInProgress
 }
 
 // Begin gives a machine one input. The function it returns waits until the

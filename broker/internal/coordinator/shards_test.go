@@ -30,6 +30,15 @@ func (l *faultyLog) Index() int32          { return 0 }
 func (l *faultyLog) Epoch() int32          { return 1 }
 func (l *faultyLog) Done() <-chan struct{} { return l.done }
 
+func (l *faultyLog) assigned() []int32 {
+	select {
+	case <-l.done:
+		return nil
+	default:
+		return []int32{0}
+	}
+}
+
 func (l *faultyLog) Confirm(context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -109,7 +118,7 @@ type rig struct {
 func withRig(t *testing.T, test func(*testing.T, rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig{t: t, log: &faultyLog{done: make(chan struct{})}}
-		r.Shards = NewShards(zap.NewNop(), func(context.Context, int32, int32) *diary { return &diary{} })
+		r.Shards = NewShards(zap.NewNop(), r.log.assigned, func(context.Context, int32, int32) *diary { return &diary{} })
 		r.depose = sync.OnceFunc(func() { close(r.log.done) })
 		defer r.depose()
 		go r.Run(r.log)
@@ -146,7 +155,7 @@ func TestRefusedRecordsAreUndoneByALoadThatSeesEarlierOnes(t *testing.T) {
 		require.ErrorIs(t, r.Do(t.Context(), 0, write("refused")), kerr.CoordinatorNotAvailable)
 
 		time.Sleep(time.Minute)
-		require.ErrorIs(t, r.Do(t.Context(), 0, func(*diary, *Step) {}), kerr.NotCoordinator)
+		require.ErrorIs(t, r.Do(t.Context(), 0, func(*diary, *Step) {}), kerr.CoordinatorLoadInProgress)
 		close(r.log.gate)
 		time.Sleep(time.Minute)
 		require.Equal(t, []string{"in flight"}, r.keys())

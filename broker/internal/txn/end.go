@@ -106,7 +106,7 @@ func (m *Machine) prepare(s *step, t *transaction, commit, bump bool) {
 func (m *Machine) sendMarkers(s *step, t *transaction) {
 	markers := Markers{
 		TransactionalID: t.id, Producer: t.producer, Commit: t.state == prepareCommit,
-		Partitions: slices.Clone(t.partitions),
+		Bumped: t.bumps, Partitions: slices.Clone(t.partitions),
 	}
 	s.Then(func() { m.cfg.SendMarkers(markers) })
 }

@@ -60,7 +60,9 @@ type Markers struct {
 	TransactionalID string
 	Producer        coordinator.Producer
 	Commit          bool
-	Partitions      []Partition
+	// Bumped says that the epoch is one above that of the transaction's records.
+	Bumped     bool
+	Partitions []Partition
 }
 
 // Config is what a machine takes from outside.
