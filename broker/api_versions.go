@@ -21,6 +21,15 @@ func (r *run) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) *kmsg.ApiVersio
 		resp.ApiKeys = append(resp.ApiKeys, a.advertised())
 	}
 	slices.SortFunc(resp.ApiKeys, func(a, b kmsg.ApiVersionsResponseApiKey) int { return cmp.Compare(a.ApiKey, b.ApiKey) })
+	// Features are fixed at one level each.
+	resp.FinalizedFeaturesEpoch = 1
+	for _, f := range []kmsg.ApiVersionsResponseSupportedFeature{
+		{Name: "group.version", MinVersion: groupVersion, MaxVersion: groupVersion},
+		{Name: "transaction.version", MinVersion: transactionVersion, MaxVersion: transactionVersion},
+	} {
+		resp.SupportedFeatures = append(resp.SupportedFeatures, f)
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: f.Name, MinVersionLevel: f.MinVersion, MaxVersionLevel: f.MaxVersion})
+	}
 	return resp
 }
 

@@ -32,6 +32,30 @@ func apis() []api {
 		{kmsg.DeleteRecords, 0, 2, plain((*run).deleteRecords)},
 		{kmsg.OffsetForLeaderEpoch, 2, 4, plain((*run).offsetForLeaderEpoch)},
 
+		{kmsg.FindCoordinator, 0, 6, coordinate((*run).findCoordinator)},
+		{kmsg.JoinGroup, 0, 9, plain((*run).joinGroup)},
+		{kmsg.SyncGroup, 0, 5, coordinate((*run).syncGroup)},
+		{kmsg.Heartbeat, 0, 4, coordinate((*run).heartbeat)},
+		{kmsg.LeaveGroup, 0, 5, coordinate((*run).leaveGroup)},
+		{kmsg.ConsumerGroupHeartbeat, 0, 1, plain((*run).consumerGroupHeartbeat)},
+		{kmsg.ConsumerGroupDescribe, 0, 1, coordinate((*run).consumerGroupDescribe)},
+		{kmsg.DescribeGroups, 0, 6, coordinate((*run).describeGroups)},
+		{kmsg.ListGroups, 0, 5, coordinate((*run).listGroups)},
+		{kmsg.DeleteGroups, 0, 3, coordinate((*run).deleteGroups)},
+		{kmsg.OffsetCommit, 0, 10, coordinate((*run).offsetCommit)},
+		{kmsg.OffsetFetch, 0, 10, coordinate((*run).offsetFetch)},
+		{kmsg.OffsetDelete, 0, 0, coordinate((*run).offsetDelete)},
+
+		{kmsg.InitProducerID, 0, 5, coordinate((*run).initProducerID)},
+		{kmsg.AddPartitionsToTxn, 0, 5, coordinate((*run).addPartitionsToTxn)},
+		{kmsg.AddOffsetsToTxn, 0, 4, coordinate((*run).addOffsetsToTxn)},
+		{kmsg.TxnOffsetCommit, 0, 6, coordinate((*run).txnOffsetCommit)},
+		{kmsg.EndTxn, 0, 5, coordinate((*run).endTxn)},
+		{kmsg.WriteTxnMarkers, 1, 2, coordinate((*run).writeTxnMarkers)},
+		{kmsg.DescribeTransactions, 0, 0, coordinate((*run).describeTransactions)},
+		{kmsg.ListTransactions, 0, 2, coordinate((*run).listTransactions)},
+		{kmsg.DescribeProducers, 0, 0, coordinate((*run).describeProducers)},
+
 		{kmsg.CreateTopics, 2, 7, administer((*admin.Admin).CreateTopics)},
 		{kmsg.DeleteTopics, 1, 6, administer((*admin.Admin).DeleteTopics)},
 		{kmsg.CreatePartitions, 0, 3, administer((*admin.Admin).CreatePartitions)},
@@ -65,6 +89,10 @@ func plain[Req kmsg.Request, Resp kmsg.Response](serve func(*run, *call, Req) Re
 			return kafkanet.Reply{Body: resp}
 		}
 	})
+}
+
+func coordinate[Req kmsg.Request, Resp kmsg.Response](serve func(*run, context.Context, Req) Resp) handler {
+	return plain(func(r *run, c *call, req Req) Resp { return serve(r, c, req) })
 }
 
 func administer[Req kmsg.Request, Resp kmsg.Response](serve func(*admin.Admin, context.Context, Req) Resp) handler {

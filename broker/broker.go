@@ -55,6 +55,8 @@ type Config struct {
 
 	AutoCreateTopics  bool
 	DefaultPartitions int32
+	// GroupInitialDelay is how long an empty classic group waits for more members.
+	GroupInitialDelay time.Duration
 
 	// A flush starts at FlushBytes, or when a batch is FlushInterval old.
 	FlushBytes    int64

@@ -3,51 +3,126 @@ package broker
 import (
 	"context"
 	"errors"
+	"net"
+	"strconv"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/limits"
 )
 
-// peers sends requests to other brokers, over the port that clients use.
-type peers struct {
-	mu sync.Mutex
-	// clients is by address, and nil once closed.
-	clients map[string]*kgo.Client
+// callBroker sends a request to another run, once, or serves it here if that is this one.
+func callBroker[Req kmsg.Request, Resp kmsg.Response](ctx context.Context, r *run, to ids.Writer, req Req, serve func(context.Context, Req) Resp) (none Resp, _ error) {
+	if to == r.writer.ID() {
+		return serve(ctx, req), nil
+	}
+	// A paused broker neither answers nor hangs up, so its fencing ends the call.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	layout := r.store.Layout()
+	peer, _ := r.store.WriterInfo(to)
+	go func() {
+		defer cancel()
+		for now, ok := r.store.WriterInfo(to); ok && !now.Fenced && r.store.AwaitLayout(ctx, layout) == nil; now, ok = r.store.WriterInfo(to) {
+			layout = r.store.Layout()
+		}
+	}()
+	resp, err := r.peers.request(ctx, net.JoinHostPort(peer.Host, strconv.Itoa(int(peer.Port))), req)
+	if err != nil {
+		return none, err
+	}
+	return resp.(Resp), nil
 }
 
-func newPeers() *peers { return &peers{clients: map[string]*kgo.Client{}} }
+// peers sends requests to other brokers, over the port that clients use. A
+// connection answers in order, so each request has one to itself. Each API has
+// its own supply, or markers could queue behind requests that wait for them.
+type peers struct {
+	mu sync.Mutex
+	// lanes is nil once closed.
+	lanes map[laneKey]*lane
+}
 
-// request makes one attempt.
+type laneKey struct {
+	addr string
+	api  int16
+}
+
+type lane struct {
+	turns *semaphore.Weighted
+	idle  []*kgo.Client
+}
+
+func newPeers() *peers { return &peers{lanes: map[laneKey]*lane{}} }
+
 func (p *peers) request(ctx context.Context, addr string, req kmsg.Request) (kmsg.Response, error) {
-	client, err := p.client(addr)
+	l, err := p.lane(laneKey{addr, req.Key()})
+	if err == nil {
+		err = l.turns.Acquire(ctx, 1)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return client.SeedBrokers()[0].Request(ctx, req)
+	defer l.turns.Release(1)
+
+	client := p.borrow(l)
+	if client == nil {
+		client, err = kgo.NewClient(kgo.SeedBrokers(addr), kgo.ClientID("tarn"), kgo.DisableClientMetrics(),
+			kgo.RequestTimeoutOverhead(limits.CoordinatorWriteWait+limits.TransactionSettleWait))
+		if err != nil {
+			return nil, err
+		}
+	}
+	resp, err := client.SeedBrokers()[0].Request(ctx, req)
+	// After a failure the broker may be gone for good.
+	if err != nil || !p.giveBack(l, client) {
+		client.Close()
+	}
+	return resp, err
 }
 
-func (p *peers) client(addr string) (*kgo.Client, error) {
+func (p *peers) lane(key laneKey) (*lane, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.clients == nil {
+	if p.lanes == nil {
 		return nil, errors.New("the broker is stopping")
 	}
-	if client := p.clients[addr]; client != nil {
-		return client, nil
+	if p.lanes[key] == nil {
+		p.lanes[key] = &lane{turns: semaphore.NewWeighted(limits.PeerConnections)}
 	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.ClientID("tarn"), kgo.DisableClientMetrics())
-	if err == nil {
-		p.clients[addr] = client
+	return p.lanes[key], nil
+}
+
+func (p *peers) borrow(l *lane) (client *kgo.Client) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if n := len(l.idle); n > 0 {
+		client, l.idle = l.idle[n-1], l.idle[:n-1]
 	}
-	return client, err
+	return client
+}
+
+func (p *peers) giveBack(l *lane, client *kgo.Client) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lanes != nil {
+		l.idle = append(l.idle, client)
+	}
+	return p.lanes != nil
 }
 
 func (p *peers) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, client := range p.clients {
-		client.Close()
+	for _, l := range p.lanes {
+		for _, client := range l.idle {
+			client.Close()
+		}
+		l.idle = nil
 	}
-	p.clients = nil
+	p.lanes = nil
 }

@@ -42,6 +42,7 @@ func (r *run) produce(c *call, req *kmsg.ProduceRequest) func() kafkanet.Reply {
 	}
 	ctx, cancel := within(c, req.TimeoutMillis)
 	resp, writes := r.admitWrites(ctx, req)
+	r.enlistWrites(ctx, req, writes)
 
 	accepted := 0
 	for i := range writes {
@@ -56,7 +57,7 @@ func (r *run) produce(c *call, req *kmsg.ProduceRequest) func() kafkanet.Reply {
 			if accepted < c.size/2 {
 				w.batch = bytes.Clone(w.batch)
 			}
-			w.options.FromZero = time.Now().Unix()-c.refusedAt.Load() < refusalMemory
+			w.options.FromZero = w.options.FromZero || time.Now().Unix()-c.refusedAt.Load() < refusalMemory
 			w.receipt, w.err = w.partition.Append(ctx, w.batch, w.options)
 		}
 		if w.err != nil && !errors.As(w.err, new(*batch.Error)) && (kerr.IsRetriable(w.err) || !errors.As(w.err, new(*kerr.Error))) {

@@ -32,6 +32,7 @@ type run struct {
 	owner  *owner.Owner
 	admin  *admin.Admin
 	peers  *peers
+	coordinators
 	// background holds the goroutines that end with the owner's context.
 	background sync.WaitGroup
 }
@@ -50,6 +51,7 @@ func startRun(ctx context.Context, b *Broker, writer *metadata.Writer) *run {
 		TailBytes: cfg.Memory.Tail, FlushBytes: cfg.FlushBytes, FlushInterval: cfg.FlushInterval, Freshness: cfg.TableFreshness,
 		OnGain: r.gained, Logger: cfg.Logger, Metrics: b.metrics,
 	}, writer)
+	r.initCoordinators()
 	r.owner.Start()
 
 	controller := &placement.Controller{Store: cfg.Store, Writer: writer, Lease: cfg.Lease, Recover: r.owner.Recover, Logger: cfg.Logger}
@@ -61,9 +63,6 @@ func startRun(ctx context.Context, b *Broker, writer *metadata.Writer) *run {
 	r.background.Go(func() { keeper.Run(r.owner.Context()) })
 	return r
 }
-
-// gained is called for each partition that this run comes to own. It must not block.
-func (r *run) gained(*owner.Partition) {}
 
 // drain hands everything over and ends the run. Whatever it cannot hand over in
 // time is as safe as after a crash.

@@ -50,6 +50,7 @@ func (n *brokerNode) register(flags *pflag.FlagSet, logLevel string, freshness t
 	flags.BoolVar(&n.tableWorker, "table-worker", true, "take a share of converting topics to tables")
 	flags.BoolVar(&cfg.AutoCreateTopics, "auto-create-topics", true, "make a topic when a client asks for one that does not exist")
 	flags.Int32Var(&cfg.DefaultPartitions, "default-partitions", 1, "partitions of a topic whose maker does not say")
+	flags.DurationVar(&cfg.GroupInitialDelay, "group-initial-delay", 100*time.Millisecond, "how long an empty consumer group waits for more members before it assigns partitions")
 	flags.DurationVar(&cfg.FlushInterval, "flush-interval", 2*time.Second, "how long a record may wait for its segment")
 	sizeFlag(flags, &cfg.FlushBytes, "flush-bytes", 32*limits.MiB, "the size at which a segment is written early; at most 4% of --memory")
 	flags.DurationVar(&cfg.UpkeepInterval, "upkeep-interval", 0, "how often to merge, compact, apply retention and collect (default: 30s, or --gc-grace if that is less)")
@@ -67,6 +68,8 @@ func (n *brokerNode) check() error {
 		return fmt.Errorf("--default-partitions must be from 1 to %d", limits.Partitions)
 	case cfg.FlushInterval < time.Millisecond:
 		return errors.New("--flush-interval must be at least 1ms")
+	case cfg.GroupInitialDelay < 0:
+		return errors.New("--group-initial-delay cannot be negative")
 	case cfg.Lease < time.Second:
 		return errors.New("--lease must be at least 1s")
 	case cfg.GCGrace < 0 || cfg.UpkeepInterval < 0 || cfg.DrainTimeout < 0:

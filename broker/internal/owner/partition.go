@@ -62,6 +62,8 @@ type AppendOptions struct {
 	FromZero bool
 	// VerifiedAt is what InTransaction returned before the coordinator was asked.
 	VerifiedAt int64
+	// Bumped marks a marker whose epoch is one above its transaction's (KIP-890).
+	Bumped bool
 }
 
 // Receipt says where a batch went.

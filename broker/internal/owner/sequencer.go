@@ -101,8 +101,12 @@ func (s *sequencer) check(b batch.Batch, opts AppendOptions) (again *extent.Sent
 		return nil, kerr.InvalidProducerEpoch
 	}
 	if _, coordinatorEpoch, marker := b.Marker(); marker {
-		if coordinatorEpoch < p.CoordinatorEpoch && !opts.Coordinator {
+		if coordinatorEpoch < p.CoordinatorEpoch {
 			return nil, kerr.TransactionCoordinatorFenced
+		}
+		if opts.Bumped && b.ProducerEpoch() == p.Epoch && p.TxnFirst >= 0 {
+			// A late copy, which must not end the next transaction (KIP-1228).
+			return nil, kerr.InvalidProducerEpoch
 		}
 		return nil, nil
 	}

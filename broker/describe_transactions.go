@@ -1,0 +1,26 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarn/tarn/broker/internal/coordinator"
+	"github.com/tarn/tarn/broker/internal/txn"
+)
+
+func (r *run) describeTransactions(ctx context.Context, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+	resp := kmsg.NewPtrDescribeTransactionsResponse()
+	for _, id := range req.TransactionalIDs {
+		var described kmsg.DescribeTransactionsResponseTransactionState
+		err := r.withTransaction(ctx, id, func(m *txn.Machine, _ *step) (err error) {
+			described, err = m.Describe(id)
+			return err
+		})
+		if err != nil {
+			described = kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: coordinator.Code(err)}
+		}
+		resp.TransactionStates = append(resp.TransactionStates, described)
+	}
+	return resp
+}

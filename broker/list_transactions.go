@@ -1,0 +1,25 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarn/tarn/broker/internal/coordinator"
+	"github.com/tarn/tarn/broker/internal/txn"
+)
+
+func (r *run) listTransactions(ctx context.Context, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+	resp := kmsg.NewPtrListTransactionsResponse()
+	filter, err := txn.NewFilter(req)
+	if err == nil {
+		resp.UnknownStateFilters = filter.UnknownStates
+		err = r.transactions.Each(ctx, func(m *txn.Machine, s *step) {
+			resp.TransactionStates = append(resp.TransactionStates, m.List(s, filter)...)
+		})
+	}
+	if err != nil {
+		return &kmsg.ListTransactionsResponse{ErrorCode: coordinator.Code(err)}
+	}
+	return resp
+}
