@@ -1,0 +1,49 @@
+package kafkanet
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarn/tarn/internal/batch"
+)
+
+func TestEncodeFetchAgreesWithKmsg(t *testing.T) {
+	large := batch.Batch(bytes.Repeat([]byte{7}, 4*copiedBatch))
+	records := [][]batch.Batch{{{1, 2}, large, large, {3}}, nil, {large}}
+	for version := int16(4); version <= new(kmsg.FetchResponse).MaxVersion(); version++ {
+		partitions := make([]kmsg.FetchResponseTopicPartition, len(records))
+		for i := range partitions {
+			partitions[i].Default()
+			partitions[i].Partition, partitions[i].HighWatermark = int32(i), 99
+			partitions[i].RecordBatches = append([]byte{}, slices.Concat(records[i]...)...)
+		}
+		partitions[0].AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 4, FirstOffset: 5}}
+		resp := &kmsg.FetchResponse{Version: version, SessionID: 3, Topics: []kmsg.FetchResponseTopic{
+			{Topic: "a", TopicID: [16]byte{1}, Partitions: partitions[:2]},
+			{Topic: "b", TopicID: [16]byte{2}, Partitions: partitions[2:]},
+		}}
+		if version >= 16 {
+			partitions[1].ErrorCode, partitions[1].CurrentLeader.LeaderID, partitions[1].CurrentLeader.LeaderEpoch = 6, 2, 8
+			resp.Brokers = []kmsg.FetchResponseBroker{{NodeID: 2, Host: "two", Port: 9092, Rack: kmsg.StringPtr("b")}}
+		}
+		parts := EncodeFetch(resp, records)
+		require.Equal(t, resp.AppendTo(nil), slices.Concat(parts...), "version %d", version)
+		require.Same(t, &large[0], &parts[1][0], "a large batch is not copied")
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	produce := &kmsg.ProduceRequest{Version: 9, Topics: []kmsg.ProduceRequestTopic{{Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: []byte{1}}}}}}
+	f.Add(kmsg.NewRequestFormatter().AppendRequest(nil, produce, 7)[4:])
+	f.Add([]byte{0, 18, 0, 99, 0, 0, 0, 1, 0xff, 0xff})
+	serves := func(key, version int16) bool { return 0 <= key && key <= 3 && 0 <= version && version <= 11 }
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		if req, _, err := decode(frame, serves); err == nil && req.Body != nil {
+			require.True(t, serves(req.Body.Key(), req.Body.GetVersion()))
+		}
+	})
+}
