@@ -15,13 +15,20 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"os"
 	"testing"
 	"time"
 )
 
 // Patience is how long a test waits for something that must happen. It is far
-// longer than anything should take, so that only a hang exceeds it.
-const Patience = 2 * time.Minute
+// longer than anything should take, so that only a hang exceeds it. While
+// debugging a hang, set TARN_PATIENCE to something like 20s.
+var Patience = func() time.Duration {
+	if d, err := time.ParseDuration(os.Getenv("TARN_PATIENCE")); err == nil {
+		return d
+	}
+	return 2 * time.Minute
+}()
 
 // Context ends after Patience, or with the test.
 func Context(t testing.TB) context.Context {
