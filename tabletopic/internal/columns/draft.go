@@ -238,7 +238,7 @@ func (d *Draft) typeOf(c *Column) *codec.Type {
 	t := &codec.Type{Kind: c.Kind, Precision: c.Precision, Scale: c.Scale, Size: c.Size}
 	newest := map[string]int{}
 	for _, child := range c.Children {
-		if o := d.origin(child); !o.Own && child.Kind != "" {
+		if o := d.origin(child); !o.Own && child.fromJSON() {
 			newest[o.Keys[0]] = max(newest[o.Keys[0]], child.ID)
 		}
 	}
@@ -248,6 +248,18 @@ func (d *Draft) typeOf(c *Column) *codec.Type {
 		}
 	}
 	return t
+}
+
+// fromJSON is false for a column that somebody else added, and no JSON value could fill.
+func (c *Column) fromJSON() bool {
+	switch c.Kind {
+	case codec.List:
+		return c.Children[0].fromJSON()
+	case codec.Map:
+		return c.Children[0].Kind == codec.String && c.Children[1].fromJSON()
+	default:
+		return c.Kind != ""
+	}
 }
 
 // holds reports whether the leaf can store every value of t.

@@ -115,7 +115,7 @@ const (
 	benchBatch = 500
 )
 
-// BenchmarkOrders converts, merges and replays orders, and reports:
+// BenchmarkOrders converts and replays orders, and reports:
 //
 //	rebuild-%     what _kafka.rebuild and the file's index add to the rest of the file
 //	of-kafka      the file's size over that of the same records in zstd batches
@@ -157,10 +157,16 @@ func measure(b *testing.B, f *fixture, run Run, plain, kafka int) {
 		b.ReportMetric(float64(after.Mallocs-before.Mallocs)/benchOrders, name+"-allocs/record")
 	}
 	timed("write", func() { f.convert(run) })
-	f.merge()
-	require.Len(b, f.files, 1)
 	require.Zero(b, count(f.metrics.rawCopies))
-	file, e := f.files[0], f.extent(0)
+	e, stored, extra := f.extent(0), 0.0, 0.0
+	rebuild, _ := f.table.Schema.FindFieldByName("_kafka.rebuild")
+	for _, file := range f.files {
+		open, err := datafile.NewSource(f.bucket, limits.MiB).Open(b.Context(), file.Path, file.Size)
+		require.NoError(b, err)
+		index, err := json.Marshal(open.Index) // before compression, so an overestimate
+		require.NoError(b, err)
+		stored, extra = stored+float64(file.Size), extra+float64(file.ColumnSizes[rebuild.ID])+float64(len(index))
+	}
 
 	f.bucket.bytes.Store(0)
 	timed("replay", func() {
@@ -171,16 +177,9 @@ func measure(b *testing.B, f *fixture, run Run, plain, kafka int) {
 			offset = batches[len(batches)-1].LastOffset() + 1
 		}
 	})
-	b.ReportMetric(float64(f.bucket.bytes.Load())/float64(file.Size), "read/stored")
-
-	open, err := datafile.NewSource(f.bucket, limits.MiB).Open(b.Context(), file.Path, file.Size)
-	require.NoError(b, err)
-	index, err := json.Marshal(open.Index) // before compression, so an overestimate
-	require.NoError(b, err)
-	rebuild, _ := f.table.Schema.FindFieldByName("_kafka.rebuild")
-	extra := float64(file.ColumnSizes[rebuild.ID]) + float64(len(index))
-	b.ReportMetric(100*extra/(float64(file.Size)-extra), "rebuild-%")
-	b.ReportMetric(float64(file.Size)/float64(kafka), "of-kafka")
-	b.ReportMetric(float64(file.Size)/benchOrders, "B/record")
+	b.ReportMetric(float64(f.bucket.bytes.Load())/stored, "read/stored")
+	b.ReportMetric(100*extra/(stored-extra), "rebuild-%")
+	b.ReportMetric(stored/float64(kafka), "of-kafka")
+	b.ReportMetric(stored/benchOrders, "B/record")
 	b.ReportMetric(0, "ns/op")
 }

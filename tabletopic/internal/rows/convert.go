@@ -10,19 +10,20 @@ import (
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/tabletopic/internal/codec"
 	"github.com/tarn/tarn/tabletopic/internal/columns"
+	"github.com/tarn/tarn/tabletopic/internal/datafile"
 )
 
 const (
 	minBuffer     = limits.MiB
 	defaultBuffer = 64 * limits.MiB
-	// causeBytes bounds a dead letter's error.
-	causeBytes = limits.KiB
 )
 
 // Converter converts one topic's records. Calls must not overlap.
 type Converter struct {
 	options Options
 	decoder *decoder
+	// loaded are the codecs that verify new files.
+	loaded *planCache
 }
 
 // NewConverter returns a converter, or says what is wrong with the options.
@@ -34,7 +35,7 @@ func NewConverter(o Options) (*Converter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Converter{options: o, decoder: d}, nil
+	return &Converter{options: o, decoder: d, loaded: datafile.NewCache[uint64, *plan](limits.MiB)}, nil
 }
 
 // conversion is one call of Convert. It repeats two steps until the runs are
@@ -212,7 +213,7 @@ func (x *conversion) flush() error {
 		if s == nil {
 			continue
 		}
-		files, err := s.flush(x.ctx, x.target)
+		files, err := s.flush(x.ctx, x.target, x.loaded)
 		if err != nil {
 			return err
 		}

@@ -44,8 +44,10 @@ type answer struct {
 	err    error
 }
 
+// planKey has the schema as well as its id, which an import may give to another.
 type planKey struct {
 	id     int32
+	schema *schema.Schema
 	prefix string
 	isKey  bool
 }
@@ -83,7 +85,8 @@ func newDecoder(o Options) (*decoder, error) {
 // begin forgets what may have changed in the registry.
 func (d *decoder) begin() {
 	clear(d.answers)
-	if d.misses = 0; d.options.Mode == modeLatest {
+	d.misses, d.recent = 0, [2]*plan{}
+	if d.options.Mode == modeLatest {
 		d.fixed = nil
 	}
 	if len(d.plans) > cachedPlans {
@@ -114,7 +117,7 @@ func (d *decoder) valuePlan(ctx context.Context, data []byte) (*plan, error) {
 		case err != nil:
 			return nil, fmt.Errorf("reading subject %q: %w", d.options.Subject, err)
 		default:
-			found := d.plan(planKey{id: id}, s, []int{0}, d.options.Message)
+			found := d.plan(planKey{id: id, schema: s}, []int{0}, d.options.Message)
 			d.fixed = &found
 		}
 	case len(data) == 0:
@@ -176,9 +179,9 @@ func (d *decoder) framedPlan(ctx context.Context, data []byte, side int) (*plan,
 			return nil, unfitf("schema %d (%s): the message indexes after the schema id are malformed", id, schema.Protobuf)
 		}
 	}
-	o, ok := d.plans[planKey{id, string(data[:size]), side == 1}]
+	o, ok := d.plans[planKey{id, found.schema, string(data[:size]), side == 1}]
 	if !ok {
-		o = d.plan(planKey{id, string(data[:size]), side == 1}, found.schema, append([]int(nil), indexes...), "")
+		o = d.plan(planKey{id, found.schema, string(data[:size]), side == 1}, append([]int(nil), indexes...), "")
 	}
 	d.recent[side] = o.plan
 	return o.plan, o.err
@@ -204,12 +207,12 @@ func messageIndexes(indexes []int, data []byte) ([]int, int) {
 	return indexes, size
 }
 
-func (d *decoder) plan(key planKey, s *schema.Schema, indexes []int, message string) outcome {
+func (d *decoder) plan(key planKey, indexes []int, message string) outcome {
 	o, ok := d.plans[key]
 	if ok {
 		return o
 	}
-	id := codec.IntValue(int64(key.id))
+	id, s := codec.IntValue(int64(key.id)), key.schema
 	c, err := compile(s, indexes, message)
 	if err == nil {
 		o.plan = newPlan(string(s.Format), c, []byte(key.prefix), key.isKey)

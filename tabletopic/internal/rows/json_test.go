@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarn/tarn/internal/limits"
@@ -117,6 +118,19 @@ func TestAwkwardNamesGetStableDistinctColumns(t *testing.T) {
 	require.Equal(t, "id string, ID_2 string, a_b string, a_b_2 string, _kafka_2 string, _KAFKA_overflow_2 string, _ string, _file_2 string, größe € string", f.columns())
 	require.Equal(t, `{"ID_2":"2","_kafka_2":"5","a_b_2":"4"}`, f.rows()[1])
 	require.Equal(t, 1, f.evolved)
+	f.requireExact()
+}
+
+func TestColumnsThatOthersChangeDoNotStopTheTable(t *testing.T) {
+	f := newFixture(t, Options{Mode: modeJSON})
+	f.produce(`{"a":"x","b":"y"}`)
+	fields, last := f.table.Schema.Fields()[1:], f.table.LastColumnID // "a" is dropped
+	byNumber := &iceberg.MapType{KeyID: last + 2, KeyType: iceberg.Int32Type{}, ValueID: last + 3, ValueType: iceberg.StringType{}}
+	fields = append(fields, iceberg.NestedField{ID: last + 1, Name: "m", Type: byNumber}, iceberg.NestedField{ID: last + 4, Name: "n", Type: iceberg.TimestampNsType{}})
+	f.table.Schema, f.table.LastColumnID = iceberg.NewSchema(7, fields...), last+4
+
+	f.produce(`{"a":"x","m":{"1":"z"},"n":true}`)
+	require.Equal(t, "b string, m map<int, string>, n timestamp_ns, a string, m_struct struct<1 string>, n_boolean boolean", f.columns())
 	f.requireExact()
 }
 

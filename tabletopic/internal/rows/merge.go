@@ -68,12 +68,9 @@ func (r *Reader) Merge(ctx context.Context, t Table, stored []Stored) (*File, []
 	if err := copyRows(ctx, inputs, columns.NewBuffer(layout), w); err != nil {
 		return nil, nil, err
 	}
-	data, summary, err := w.Finish(sortedForms(forms))
+	data, summary, err := finish(ctx, w, forms, r.plans)
 	if err != nil {
 		return nil, nil, err
-	}
-	if err := verify(ctx, data); err != nil {
-		return nil, nil, fmt.Errorf("the merged file does not give its records back: %v", err)
 	}
 	return &File{SchemaID: t.Schema.ID, Summary: summary}, data, nil
 }
@@ -122,28 +119,6 @@ func copyRows(ctx context.Context, inputs queue[*input], out *columns.Buffer, w 
 			}
 			out.Reset()
 			rows = rows[:0]
-		}
-	}
-	return nil
-}
-
-// inMemory serves one file's bytes under any name.
-type inMemory []byte
-
-func (m inMemory) Get(_ context.Context, _ string, pos, length int64) ([]byte, error) {
-	return m[pos : pos+length], nil
-}
-
-func verify(ctx context.Context, data []byte) error {
-	files, err := newReader(inMemory(data), 4*limits.MiB).open(ctx, []Stored{{Path: "the result", Size: int64(len(data))}})
-	if err != nil {
-		return err
-	}
-	f := files[0]
-	buffer := columns.NewBuffer(f.Layout)
-	for i := range f.Blocks {
-		if _, err := f.rebuild(ctx, i, datafile.Plan{End: i + 1, Files: 1}, buffer); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/tabletopic/internal/codec"
 	"github.com/tarn/tarn/tabletopic/internal/codec/avro"
 	"github.com/tarn/tarn/tabletopic/internal/codec/jsondoc"
@@ -96,6 +97,9 @@ type unfit struct {
 }
 
 func (u *unfit) Error() string { return u.cause }
+
+// causeBytes bounds a dead letter's error.
+const causeBytes = limits.KiB
 
 // unfitf keeps the cause short and valid, though it may quote the record.
 func unfitf(format string, args ...any) *unfit {

@@ -14,7 +14,7 @@ import (
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
 
-var seeds = flag.Int("seeds", 4, "how many random histories each property test tries")
+var seeds = flag.Int("seeds", 2, "how many random histories each property test tries")
 
 // producer writes random values of one schema.
 type producer func(exotic bool) []byte

@@ -2,6 +2,7 @@ package rows
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -20,6 +21,8 @@ const (
 	batchBytes = 256 * limits.KiB
 	// openings bounds the footers that one call reads at once.
 	openings = 8
+	// rebuilds bounds the blocks that are being decoded, whose columns no cache counts.
+	rebuilds = 16
 	// backgroundCache is the cache of a Scan or a Merge, which leave the consumers' alone.
 	backgroundCache = 32 * limits.MiB
 )
@@ -30,8 +33,9 @@ type Reader struct {
 	bucket datafile.Getter
 	source *datafile.Source
 	files  *datafile.Cache[string, *file]
-	plans  *datafile.Cache[uint64, *plan]
+	plans  *planCache
 	blocks *datafile.Cache[blockKey, *block]
+	slots  chan struct{}
 }
 
 type blockKey struct {
@@ -56,6 +60,7 @@ func newReader(b datafile.Getter, cacheBytes int64) *Reader {
 		files:  datafile.NewCache[string, *file](3 * part),
 		plans:  datafile.NewCache[uint64, *plan](part),
 		blocks: datafile.NewCache[blockKey, *block](7 * part),
+		slots:  make(chan struct{}, rebuilds),
 	}
 }
 
@@ -87,9 +92,17 @@ func (r *Reader) block(ctx context.Context, f *file, index int, ahead datafile.P
 	if b, ok := r.blocks.Get(key); ok {
 		return b, nil
 	}
+	select {
+	case r.slots <- struct{}{}:
+		defer func() { <-r.slots }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	b, err := f.rebuild(ctx, index, ahead, columns.NewBuffer(f.Layout))
 	if err != nil {
-		r.files.Remove(f.Path) // the fault may be in the footer
+		if errors.Is(err, objstore.ErrCorrupt) {
+			r.files.Remove(f.Path) // the fault may be in the footer
+		}
 		return nil, err
 	}
 	r.blocks.Put(key, b, int64(cap(b.data)+rowBytes*len(b.rows)))

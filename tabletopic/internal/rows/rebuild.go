@@ -35,7 +35,7 @@ func (b *block) record(i int) fields {
 }
 
 // bindFile takes the codecs from a cache, since most files have the same few.
-func bindFile(df *datafile.File, plans *datafile.Cache[uint64, *plan]) (f *file, err error) {
+func bindFile(df *datafile.File, plans *planCache) (f *file, err error) {
 	f = &file{File: df, forms: map[uint64]boundForm{}}
 	if f.envelope, err = df.Layout.BindNames(envelopeType); err != nil {
 		return nil, err

@@ -1,11 +1,8 @@
 package rows
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -96,7 +93,7 @@ func (s *sink) endRow(a *codec.Arena, r *record, schemaID codec.Value, form *dat
 }
 
 // flush writes a file for each table partition, and empties the sink.
-func (s *sink) flush(ctx context.Context, t Target) (files []*File, err error) {
+func (s *sink) flush(ctx context.Context, t Target, plans *planCache) (files []*File, err error) {
 	for _, g := range s.groups {
 		w := datafile.NewWriter(s.buffer.Layout)
 		if err := w.WriteGroup(s.buffer, g.rows); err != nil {
@@ -106,9 +103,9 @@ func (s *sink) flush(ctx context.Context, t Target) (files []*File, err error) {
 		for form := range g.forms {
 			forms[form.ID] = *form
 		}
-		data, summary, err := w.Finish(sortedForms(forms))
+		data, summary, err := finish(ctx, w, forms, plans)
 		if err != nil {
-			return nil, fmt.Errorf("writing Parquet: %w", err)
+			return nil, err
 		}
 		f := &File{DeadLetters: s.deadLetters, SchemaID: s.table.Schema.ID, SpecID: s.table.Spec.ID(), Partition: g.partition, Summary: summary}
 		if err := t.Put(ctx, f, data); err != nil {
@@ -124,8 +121,4 @@ func (s *sink) reset() {
 	s.buffer.Reset()
 	clear(s.byKey)
 	s.groups, s.rows, s.rawCopies, s.overflows = nil, 0, 0, 0
-}
-
-func sortedForms(forms map[uint64]datafile.Form) []datafile.Form {
-	return slices.SortedFunc(maps.Values(forms), func(a, b datafile.Form) int { return cmp.Compare(a.ID, b.ID) })
 }

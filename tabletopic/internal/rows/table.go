@@ -16,7 +16,8 @@
 // is in the column "value", unless the row is a tombstone.
 //
 // Every value is encoded again before it is stored, and patched if that gives
-// other bytes. So a codec's mistake can cost room, but never a record.
+// other bytes; every file is read back before it is stored. So a mistake in a
+// codec can cost room, but never a record.
 package rows
 
 import (
