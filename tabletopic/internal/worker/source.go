@@ -47,8 +47,8 @@ func (c *converter) plan(ctx context.Context, v *view, state *metadata.TableStat
 			continue
 		}
 		log, err := c.store.Log(ctx, id)
-		if errors.Is(err, metadata.ErrNoTopic) {
-			return &plan{}, nil
+		if errors.Is(err, metadata.ErrNoTopic) || err == nil && !c.fills(log.Topic) {
+			return &plan{}, nil // the view is behind
 		} else if err != nil {
 			return nil, err
 		}
