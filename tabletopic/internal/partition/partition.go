@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/codec"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/tarn/tarn/internal/settings"
@@ -44,9 +45,27 @@ func Bind(want []settings.PartitionField, schema *iceberg.Schema, earlier []iceb
 		for clashes(f, schema, known) {
 			f.Name += "_"
 		}
+		if err := encodable(append(fields, f), schema); err != nil {
+			leftOut = append(leftOut, fmt.Sprintf("%s: no manifest can hold it beside the fields before it: %v", w, err))
+			continue
+		}
 		fields, known, lastID = append(fields, f), append(known, f), max(lastID, f.FieldID)
 	}
 	return iceberg.NewPartitionSpec(fields...), leftOut
+}
+
+// encodable tries out a manifest entry with these partition fields. iceberg-go
+// cannot write one with two decimals.
+func encodable(fields []iceberg.PartitionField, schema *iceberg.Schema) error {
+	spec, nulls := iceberg.NewPartitionSpec(fields...), map[int]any{}
+	for _, f := range fields {
+		nulls[f.FieldID] = nil
+	}
+	file, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, "trial", iceberg.ParquetFile, nulls, nil, nil, 1, 1)
+	if err == nil {
+		_, err = codec.EncodeDataFile(file.Build(), spec, schema, table.DefaultFormatVersion)
+	}
+	return err
 }
 
 // Move returns the updates that make spec the table's default: none if it is.

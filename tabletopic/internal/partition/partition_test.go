@@ -64,3 +64,14 @@ func TestChangesKeepFieldIDsAndReuseSpecs(t *testing.T) {
 	require.Equal(t, []string{"1000 ts_hour=hour(1)"}, move("hour(ts)"))
 	require.Len(t, meta.PartitionSpecs(), 3)
 }
+
+func TestFieldThatNoManifestCanHoldIsLeftOut(t *testing.T) {
+	decimals := iceberg.NewSchema(0,
+		iceberg.NestedField{ID: 1, Name: "small", Type: iceberg.DecimalTypeOf(9, 2)},
+		iceberg.NestedField{ID: 2, Name: "big", Type: iceberg.DecimalTypeOf(38, 10)},
+	)
+	spec, leftOut := Bind(parse(t, "small, big, bucket(4, big)"), decimals, nil)
+	require.Equal(t, []string{"1000 small=identity(1)", "1001 big_bucket_4=bucket[4](2)"}, describe(spec))
+	require.Len(t, leftOut, 1)
+	require.Contains(t, leftOut[0], "big: no manifest can hold it")
+}
