@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/codec"
 	"github.com/apache/iceberg-go/table"
@@ -46,7 +47,7 @@ func Bind(want []settings.PartitionField, schema *iceberg.Schema, earlier []iceb
 			f.Name += "_"
 		}
 		if err := encodable(append(fields, f), schema); err != nil {
-			leftOut = append(leftOut, fmt.Sprintf("%s: no manifest can hold it beside the fields before it: %v", w, err))
+			leftOut = append(leftOut, fmt.Sprintf("%s: no manifest can hold it: %v", w, err))
 			continue
 		}
 		fields, known, lastID = append(fields, f), append(known, f), max(lastID, f.FieldID)
@@ -55,13 +56,21 @@ func Bind(want []settings.PartitionField, schema *iceberg.Schema, earlier []iceb
 }
 
 // encodable tries out a manifest entry with these partition fields. iceberg-go
-// cannot write one with two decimals.
+// cannot write one with two decimals, and truncating a narrow decimal to a wide
+// step can give a value too low for its type.
 func encodable(fields []iceberg.PartitionField, schema *iceberg.Schema) error {
-	spec, nulls := iceberg.NewPartitionSpec(fields...), map[int]any{}
+	spec, values := iceberg.NewPartitionSpec(fields...), map[int]any{}
 	for _, f := range fields {
-		nulls[f.FieldID] = nil
+		values[f.FieldID] = nil
+		source, _ := schema.FindTypeByID(f.SourceID())
+		if d, ok := source.(iceberg.DecimalType); ok {
+			lowest := iceberg.DecimalLiteral{Val: decimal128.GetMaxValue(int32(d.Precision())).Negate(), Scale: d.Scale()}
+			if out := f.Transform.Apply(iceberg.Optional[iceberg.Literal]{Val: lowest, Valid: true}); out.Valid {
+				values[f.FieldID] = out.Val.Any()
+			}
+		}
 	}
-	file, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, "trial", iceberg.ParquetFile, nulls, nil, nil, 1, 1)
+	file, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, "trial", iceberg.ParquetFile, values, nil, nil, 1, 1)
 	if err == nil {
 		_, err = codec.EncodeDataFile(file.Build(), spec, schema, table.DefaultFormatVersion)
 	}

@@ -69,9 +69,10 @@ func TestFieldThatNoManifestCanHoldIsLeftOut(t *testing.T) {
 	decimals := iceberg.NewSchema(0,
 		iceberg.NestedField{ID: 1, Name: "small", Type: iceberg.DecimalTypeOf(9, 2)},
 		iceberg.NestedField{ID: 2, Name: "big", Type: iceberg.DecimalTypeOf(38, 10)},
+		iceberg.NestedField{ID: 3, Name: "tiny", Type: iceberg.DecimalTypeOf(2, 0)},
 	)
-	spec, leftOut := Bind(parse(t, "small, big, bucket(4, big)"), decimals, nil)
-	require.Equal(t, []string{"1000 small=identity(1)", "1001 big_bucket_4=bucket[4](2)"}, describe(spec))
-	require.Len(t, leftOut, 1)
-	require.Contains(t, leftOut[0], "big: no manifest can hold it")
+	spec, leftOut := Bind(parse(t, "truncate(1000, tiny), truncate(100, small), big, bucket(4, big)"), decimals, nil)
+	require.Equal(t, []string{"1000 small_truncate_100=truncate[100](1)", "1001 big_bucket_4=bucket[4](2)"}, describe(spec))
+	require.Len(t, leftOut, 2)
+	require.Contains(t, leftOut[1], "big: no manifest can hold it")
 }

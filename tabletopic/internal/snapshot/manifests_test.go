@@ -34,7 +34,7 @@ func TestPartitionValuesOfEveryTypeSurviveRoundsAndMerges(t *testing.T) {
 		{types.Time, []any{iceberg.Time(86_399_999_999)}},
 		{types.Timestamp, []any{iceberg.Timestamp(-1), iceberg.Timestamp(math.MaxInt64)}},
 		{types.TimestampTz, []any{iceberg.Timestamp(math.MinInt64)}},
-		{iceberg.DecimalTypeOf(9, 2), []any{iceberg.Decimal{Val: decimal128.FromI64(-999_999_999), Scale: 2}, iceberg.Decimal{Scale: 2}}},
+		{iceberg.DecimalTypeOf(9, 2), []any{iceberg.Decimal{Val: decimal128.FromI64(-999_999_999), Scale: 2}, iceberg.Decimal{Scale: 2}, iceberg.Decimal{Val: decimal128.FromI64(-1_000_000_000), Scale: 2}}},
 		{iceberg.DecimalTypeOf(38, 9), []any{iceberg.Decimal{Val: decimal128.New(1<<60, 1), Scale: 9}}},
 	} {
 		t.Run(c.typ.String(), func(t *testing.T) {
