@@ -64,8 +64,8 @@ func (n *brokerNode) check() error {
 	switch {
 	case n.memory < leastBrokerMemory:
 		return errors.New("--memory must be at least 64MiB")
-	case cfg.DefaultPartitions < 1 || cfg.DefaultPartitions > limits.Partitions:
-		return fmt.Errorf("--default-partitions must be from 1 to %d", limits.Partitions)
+	case cfg.DefaultPartitions < 1 || cfg.DefaultPartitions > limits.ClusterPartitions:
+		return fmt.Errorf("--default-partitions must be from 1 to %d", limits.ClusterPartitions)
 	case cfg.FlushInterval < time.Millisecond:
 		return errors.New("--flush-interval must be at least 1ms")
 	case cfg.GroupInitialDelay < 0:

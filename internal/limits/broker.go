@@ -19,7 +19,4 @@ const (
 	BucketFetchBytes = 16 * MiB
 	// FetchSessionPartitions is how many partitions a broker's fetch sessions hold in all.
 	FetchSessionPartitions = 200_000
-
-	// Partitions is how many partitions a cluster has.
-	Partitions = 100_000
 )
