@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,7 +37,7 @@ func (r *run) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOffse
 		topic     string
 		partition int32
 	}
-	asked := map[key]int{}
+	asked, answered := map[key]int{}, map[key]bool{}
 	for _, rt := range req.Topics {
 		for _, rp := range rt.Partitions {
 			asked[key{rt.Topic, rp.Partition}]++
@@ -49,6 +50,13 @@ func (r *run) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOffse
 	var searches errgroup.Group
 	searches.SetLimit(bucketReads)
 	for _, rt := range req.Topics {
+		// A partition that is asked about twice is refused once.
+		rt.Partitions = slices.DeleteFunc(rt.Partitions, func(rp kmsg.ListOffsetsRequestTopicPartition) bool {
+			k := key{rt.Topic, rp.Partition}
+			again := answered[k]
+			answered[k] = true
+			return again
+		})
 		replies := make([]kmsg.ListOffsetsResponseTopicPartition, len(rt.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: rt.Topic, Partitions: replies})
 		for i, rp := range rt.Partitions {
