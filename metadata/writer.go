@@ -13,7 +13,7 @@ import (
 )
 
 // DefaultLease is how long a silent writer is taken to be alive.
-const DefaultLease = 4 * time.Second
+const DefaultLease = 3 * time.Second
 
 // ErrNodeInUse means that a live broker at another address has the node id.
 var ErrNodeInUse = errors.New("the node id is in use")

@@ -137,7 +137,9 @@ func (o *Owner) release(ctx context.Context, group []*Partition) error {
 		}
 		return err
 	}
-	// Once a release may have reached etcd, there is no way back.
+	// Once a release may have reached etcd, there is no way back. If etcd is
+	// slow to answer, requests must not queue behind these partitions meanwhile.
+	defer time.AfterFunc(freezeLimit, func() { lose(group) }).Stop()
 	if err := o.persist(ctx, "release partitions", func() error { return o.writer.Release(ctx, o.writer.ID(), leaving) }); err != nil {
 		return err
 	}
@@ -168,9 +170,17 @@ func (o *Owner) drop(group []*Partition) {
 	}
 	o.Metrics.owned.Set(float64(len(o.partitions)))
 	o.partitionsMu.Unlock()
+	lose(group)
+}
+
+func lose(group []*Partition) {
 	for _, p := range group {
-		p.update(func() { p.lost, p.tail, p.aborts = true, nil, nil })
-		close(p.done)
+		p.update(func() {
+			if !p.lost {
+				p.lost, p.tail, p.aborts = true, nil, nil
+				close(p.done)
+			}
+		})
 	}
 }
 

@@ -36,7 +36,8 @@ type Partition struct {
 	// aborts are those whose marker is in the tail.
 	aborts []extent.Abort
 	viaWAL bool
-	// frozen partitions are being released, and lost ones have been.
+	// frozen partitions are being released. Lost ones have been, or have waited
+	// so long for etcd's answer that they must act as if.
 	frozen, lost bool
 	// changed, if anyone waits, is closed at the next change to the fields above.
 	changed  chan struct{}
