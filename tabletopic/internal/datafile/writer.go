@@ -11,6 +11,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/tabletopic/internal/codec"
 	"github.com/tarn/tarn/tabletopic/internal/columns"
 )
 
@@ -173,17 +174,22 @@ func (w *Writer) Finish(forms []Form) ([]byte, Summary, error) {
 	return data, w.summary, nil
 }
 
-// trimBounds drops the bounds that would do harm: parquet-go copies whole
-// values into the footer, however long, and engines disagree on where NaN sorts.
+// trimBounds drops the bounds, of column chunks and of pages, that would do harm.
 func (w *Writer) trimBounds(footer *format.FileMetaData) {
+	// parquet-go cuts a page's bounds to this length, and cannot raise this one.
+	highest := bytes.Repeat([]byte{0xff}, parquet.DefaultColumnIndexSizeLimit)
 	for _, group := range footer.RowGroups {
 		for i := range group.Columns {
 			chunk := &group.Columns[i]
 			s := &chunk.MetaData.Statistics
-			if w.tallies[i].nans > 0 {
+			// Engines disagree on where NaN sorts, and on the order of UUIDs.
+			disputed := w.tallies[i].nans > 0 || w.layout.Leaves[i].Kind == codec.UUID
+			// For fixed lengths parquet-go leaves out pages of nulls, so the index has the wrong length.
+			if disputed || chunk.MetaData.Type == format.FixedLenByteArray || bytes.HasPrefix(s.MaxValue, highest) {
 				chunk.ColumnIndexOffset, chunk.ColumnIndexLength = 0, 0
 			}
-			if w.tallies[i].nans > 0 || max(len(s.MinValue), len(s.MaxValue)) > footerBoundBytes {
+			// It copies whole values into the footer, however long.
+			if disputed || max(len(s.MinValue), len(s.MaxValue)) > footerBoundBytes {
 				*s = format.Statistics{NullCount: s.NullCount}
 			}
 		}

@@ -279,8 +279,8 @@ var mappings = map[string]mapping{
 
 	"string uuid":                 {opUUID, codec.UUID},
 	"int date":                    {opInt, codec.Date},
-	"int time-millis":             {opTime, codec.Time},
-	"long time-micros":            {opTime, codec.Time},
+	"int time-millis":             {opTime, codec.Long}, // Spark cannot load a table that has a time column
+	"long time-micros":            {opTime, codec.Long},
 	"long timestamp-millis":       {opMillis, codec.TimestampTz},
 	"long timestamp-micros":       {opLong, codec.TimestampTz},
 	"long local-timestamp-millis": {opMillis, codec.Timestamp},
