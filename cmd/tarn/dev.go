@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -55,7 +54,7 @@ func (d *dev) run(ctx context.Context, out io.Writer) error {
 	}
 	defer func() { _ = lock.Unlock() }() // the lock ends with the process in any case
 	if strings.TrimSpace(d.bucket.URL) == "" {
-		d.bucket.URL = (&url.URL{Scheme: "file", Path: filepath.Join(d.dir, "bucket")}).String()
+		d.bucket.URL = "file://" + filepath.Join(d.dir, "bucket")
 	}
 	if err := d.open(ctx); err != nil {
 		return err
