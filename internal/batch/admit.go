@@ -59,6 +59,14 @@ func Admit(b Batch, r Rules) error {
 	if err := admitHeader(b); err != nil {
 		return err
 	}
+	if b.LogAppendTime() {
+		if r.AppendTime > 0 {
+			return refuse(invalidTimestamp, "a producer may not set the timestamp type to LogAppendTime")
+		}
+		// Where producers' timestamps count, Kafka only clears the flag.
+		be.PutUint16(b[attributesAt:], b.attributes()&^logAppendTimeFlag)
+		b.seal()
+	}
 	if b.Codec() != None {
 		inflating <- struct{}{}
 		defer func() { <-inflating }()
@@ -118,8 +126,6 @@ func admitHeader(b Batch) error {
 		return refuse(invalidRecord, "clients may not write control records")
 	case b.Transactional() && b.ProducerID() < 0:
 		return refuse(invalidRecord, "a transactional batch needs a producer id")
-	case b.LogAppendTime():
-		return refuse(invalidTimestamp, "a producer may not set the timestamp type to LogAppendTime")
 	}
 	return nil
 }

@@ -79,7 +79,6 @@ func TestBadBatchesGetKafkasCodes(t *testing.T) {
 		"producer, no sequence":    {build(Options{Idempotent: true, BaseSequence: -1}, Record{}), invalidRecord},
 		"transaction, no producer": {patched(attributesAt+1, transactionalFlag), invalidRecord},
 		"control":                  {patched(attributesAt+1, controlFlag), invalidRecord},
-		"LogAppendTime":            {patched(attributesAt+1, logAppendTimeFlag), invalidTimestamp},
 		"record cut short":         {withBody(good, None, body[:len(body)-1]), invalidRecord},
 		"bytes after the records":  {withBody(good, None, append(slices.Clone(body), 0)), invalidRecord},
 		"null header key":          {withBody(produced(None, 1), None, []byte{16, 0, 0, 0, 1, 1, 2, 1, 1}), invalidRecord},
@@ -125,6 +124,11 @@ func TestAdmitRepairsTheMaxTimestampAndStampsAppendTime(t *testing.T) {
 		consumed, _ := consume(t, b, 0)
 		require.Equal(t, consumed, recordsOf(t, b))
 		require.EqualValues(t, 9000, consumed[0].Timestamp)
+
+		// A producer that sends such a batch on cannot keep the flag.
+		requireCode(t, invalidTimestamp, Admit(b, Rules{AppendTime: 9500}))
+		require.NoError(t, Admit(b, Rules{}))
+		require.Equal(t, produced(codec, 3), b)
 	}
 }
 
