@@ -7,7 +7,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -73,12 +72,7 @@ func Append(ctx context.Context, bucket objstore.Bucket, dir layout.Dir, id ids.
 	if err != nil {
 		return catalog.Change{}, err
 	}
-	var list bytes.Buffer
-	err = iceberg.WriteManifestList(FormatVersion, &list, w.snapshot, next.ParentSnapshotID, &next.SequenceNumber, 0, append(added, older...))
-	if err != nil {
-		return catalog.Change{}, fmt.Errorf("encode the manifest list: %w", err)
-	}
-	if next.ManifestList, err = dir.PutMetadata(ctx, bucket, layout.ManifestList, id, list.Bytes()); err != nil {
+	if next.ManifestList, err = w.writeList(ctx, next, append(added, older...)); err != nil {
 		return catalog.Change{}, err
 	}
 	next.Summary = summarize(parent, files)

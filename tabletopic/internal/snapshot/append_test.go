@@ -25,9 +25,9 @@ type history struct {
 	files  int
 }
 
-func newHistory(t testing.TB) *history {
+func newHistory(t testing.TB, column iceberg.Type) *history {
 	spec := iceberg.NewPartitionSpec(iceberg.PartitionField{SourceIDs: []int{1}, FieldID: 1000, Name: "n", Transform: iceberg.IdentityTransform{}})
-	meta, err := table.NewMetadata(schemaOf(iceberg.PrimitiveTypes.Int32), &spec, table.UnsortedSortOrder, "file:///t", nil)
+	meta, err := table.NewMetadata(schemaOf(column), &spec, table.UnsortedSortOrder, "file:///t", nil)
 	require.NoError(t, err)
 	return &history{TB: t, bucket: objstoretest.Folder(t), meta: meta}
 }
@@ -61,7 +61,7 @@ func (h *history) manifests() int {
 
 func TestHistoryIsBoundedAndKeepsEveryFile(t *testing.T) {
 	const commits = limits.TableSnapshots + 40
-	h := newHistory(t)
+	h := newHistory(t, iceberg.PrimitiveTypes.Int32)
 	h.apply(h.prepare(int32(0)).Updates...)
 	tagged := h.meta.CurrentSnapshot().SnapshotID
 	h.apply(table.NewSetSnapshotRefUpdate("audit", tagged, table.TagRef, 0, 0, 0))
@@ -92,7 +92,7 @@ func TestHistoryIsBoundedAndKeepsEveryFile(t *testing.T) {
 }
 
 func TestChangeHoldsOnlyOnItsBase(t *testing.T) {
-	h := newHistory(t)
+	h := newHistory(t, iceberg.PrimitiveTypes.Int32)
 	for i := range int32(2) { // on an empty table, then on a snapshot
 		first, second := h.prepare(i), h.prepare(i)
 		refusals := func() (n int) {
@@ -111,7 +111,7 @@ func TestChangeHoldsOnlyOnItsBase(t *testing.T) {
 
 // BenchmarkCommit shows that cost levels off: compare -benchtime 500x with 10000x.
 func BenchmarkCommit(b *testing.B) {
-	h := newHistory(b)
+	h := newHistory(b, iceberg.PrimitiveTypes.Int32)
 	for i := int32(0); b.Loop(); i++ {
 		h.apply(h.prepare(i).Updates...)
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
@@ -48,6 +49,36 @@ func (w *writer) writeManifest(ctx context.Context, schema *iceberg.Schema, spec
 		return nil, err
 	}
 	return m.ToManifestFile(url, int64(buf.Len()))
+}
+
+func (w *writer) writeList(ctx context.Context, of *table.Snapshot, manifests []iceberg.ManifestFile) (url string, err error) {
+	for i, m := range manifests {
+		manifests[i] = withEmptyBounds(m)
+	}
+	var buf bytes.Buffer
+	if err := iceberg.WriteManifestList(FormatVersion, &buf, of.SnapshotID, of.ParentSnapshotID, &of.SequenceNumber, 0, manifests); err != nil {
+		return "", fmt.Errorf("encode the manifest list: %w", err)
+	}
+	return w.dir.PutMetadata(ctx, w.bucket, layout.ManifestList, w.id, buf.Bytes())
+}
+
+// withEmptyBounds keeps a bound that is the empty string from being written as
+// null, as iceberg-go would. Engines take a null bound to mean that all values
+// are null, and would skip the manifest in a filtered query.
+func withEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
+	summaries := m.Partitions()
+	for _, s := range summaries {
+		for _, bound := range []*[]byte{s.LowerBound, s.UpperBound} {
+			if bound != nil && *bound == nil {
+				*bound = []byte{}
+			}
+		}
+	}
+	return iceberg.NewManifestFile(m.Version(), m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).
+		Content(m.ManifestContent()).SequenceNum(m.SequenceNum(), m.MinSequenceNum()).KeyMetadata(m.KeyMetadata()).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).
+		Partitions(summaries).Build()
 }
 
 // merge returns a list with the same files in fewer manifests. Manifests fall

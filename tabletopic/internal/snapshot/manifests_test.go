@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/objstore/objstoretest"
 )
 
@@ -70,5 +71,24 @@ func TestPartitionValuesOfEveryTypeSurviveRoundsAndMerges(t *testing.T) {
 			}
 			require.Equal(t, values, got)
 		})
+	}
+}
+
+func TestEmptyPartitionValueIsABoundAndNotNull(t *testing.T) {
+	for typ, empty := range map[iceberg.Type]any{iceberg.PrimitiveTypes.String: "", iceberg.PrimitiveTypes.Binary: []byte{}} {
+		h := newHistory(t, typ)
+		for commit := range int64(limits.ManifestFanIn + 2) { // new manifests, carried ones and a merged one
+			h.apply(h.prepare(empty).Updates...)
+			list, err := readList(t.Context(), h.bucket, h.meta.CurrentSnapshot().ManifestList)
+			require.NoError(t, err)
+			require.Equal(t, commit+1, list[0].SequenceNum())
+			require.EqualValues(t, 1, list[len(list)-1].MinSequenceNum())
+			for _, m := range list {
+				summary := m.Partitions()[0]
+				require.NotNil(t, summary.LowerBound)
+				require.NotNil(t, summary.UpperBound)
+				require.False(t, summary.ContainsNull)
+			}
+		}
 	}
 }
