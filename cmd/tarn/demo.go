@@ -33,7 +33,7 @@ func runDemo(ctx context.Context, out io.Writer, kafkaAddr, httpAddr string) err
 
 	_, err = kadm.NewClient(client).CreateTopic(ctx, 3, -1, map[string]*string{
 		"tarn.table.mode":         new("json"),
-		"tarn.table.columns":      new("placed_at timestamptz, total decimal(10,2)"),
+		"tarn.table.columns":      new("placed_at timestamptz, customer.id long, quantity int, total decimal(10,2)"),
 		"tarn.table.partition.by": new("day(placed_at)"),
 	}, demoTopic)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) && ctx.Err() == nil {
