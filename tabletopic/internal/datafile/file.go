@@ -18,8 +18,6 @@ const (
 	// A file up to wholeBytes is read in one request; of a larger one, first tailBytes.
 	wholeBytes = 512 * limits.KiB
 	tailBytes  = 64 * limits.KiB
-	// aheadBytes bounds how much of one file is read before it is asked for.
-	aheadBytes = 8 * limits.MiB
 	// readBuffer is how far parquet-go may read past the end of a page.
 	readBuffer = 256
 )
@@ -151,20 +149,12 @@ func (f *File) spans(first, end int) (spans []span) {
 
 func (f *File) clip(pos, end int64) span { return span{max(0, pos), min(f.size, end+readBuffer)} }
 
-// Plan says what a reader will want after the block at hand.
-type Plan struct {
-	// End is the first block that it will not want.
-	End int
-	// Files is how many files it reads side by side. They share the room for reading ahead.
-	Files int
-}
-
-// ReadBlock returns a block's rows, and reads ahead. check sees them first, and
-// its error counts as damage to the file.
-func (f *File) ReadBlock(ctx context.Context, block int, plan Plan, into *columns.Buffer, check func() error) error {
+// ReadBlock puts a block's rows into a buffer, and reads ahead of it, but not as
+// far as the block end. An error from check counts as damage to the file.
+func (f *File) ReadBlock(ctx context.Context, block, end int, into *columns.Buffer, check func() error) error {
 	v := f.source.view(ctx, f.Path, f.size)
 	return v.guard(func() error {
-		f.request(v, block, plan)
+		f.request(v, block, end)
 		b := &f.Blocks[block]
 		into.Reset()
 		values := make([]parquet.Value, 512)
@@ -179,22 +169,6 @@ func (f *File) ReadBlock(ctx context.Context, block int, plan Plan, into *column
 		}
 		return check()
 	})
-}
-
-// request loads a window of blocks at a time, which takes at most one request
-// for each column. It starts on the next window halfway through this one.
-func (f *File) request(v *view, block int, plan Plan) {
-	room := min(aheadBytes, f.source.bound/int64(4*plan.Files))
-	window := max(1, int(room*int64(len(f.Blocks))/f.size))
-	needed := f.spans(block, block+1)
-	if !f.source.has(f.Path, needed) {
-		v.want(f.spans(block, min(block+window, plan.End))...)
-		return
-	}
-	v.want(needed...)
-	if next := block + (window+1)/2; next < plan.End && !f.source.has(f.Path, f.spans(next, next+1)) {
-		v.want(f.spans(next, min(next+window, plan.End))...)
-	}
 }
 
 func readPages(pages *parquet.FilePages, b *Block, values []parquet.Value, take func([]parquet.Value)) error {

@@ -27,9 +27,10 @@ type Getter interface {
 
 // Source reads files through a cache. It is safe for concurrent use.
 type Source struct {
-	bucket Getter
-	bound  int64
-	slots  chan struct{}
+	bucket  Getter
+	bound   int64
+	slots   chan struct{}
+	replays replays
 	// mu makes looking for a chunk and starting to load it one step.
 	mu     sync.Mutex
 	chunks *Cache[chunkKey, *chunk]
@@ -52,7 +53,10 @@ type span struct{ pos, end int64 }
 
 // NewSource returns a source that caches up to that many bytes.
 func NewSource(bucket Getter, cacheBytes int64) *Source {
-	return &Source{bucket: bucket, bound: cacheBytes, slots: make(chan struct{}, requests), chunks: NewCache[chunkKey, *chunk](cacheBytes)}
+	return &Source{
+		bucket: bucket, bound: cacheBytes, slots: make(chan struct{}, requests),
+		replays: replays{waiting: map[nextBlock]replay{}}, chunks: NewCache[chunkKey, *chunk](cacheBytes),
+	}
 }
 
 func chunksOf(spans []span) (indexes []int64) {

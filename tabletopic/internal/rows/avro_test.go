@@ -280,9 +280,9 @@ func TestLatestModeFollowsTheSubject(t *testing.T) {
 	register(t, registry, schema.Protobuf, `syntax = "proto3"; message A {} message B { int32 n = 1; }`)
 	f.produce("\x08\x01")
 	register(t, registry, schema.Protobuf, `syntax = "proto3"; message A {} message B { int32 n = 1; string s = 2; }`)
-	f.produce("\x08\x02\x12\x01x")
+	f.produce("\x08\x02\x12\x01x", "")
 	require.Equal(t, []string{`subject "t-value" is not in the schema registry`}, f.causes())
-	require.Equal(t, []string{`{"n":1}`, `{"n":2,"s":"x"}`}, f.rows())
+	require.Equal(t, []string{`{"n":1}`, `{"n":2,"s":"x"}`, `{"n":0,"s":""}`}, f.rows())
 	f.requireExact()
 }
 

@@ -81,11 +81,11 @@ func copyRows(ctx context.Context, inputs queue[*input], out *columns.Buffer, w 
 		rows     []datafile.Row
 		previous = datafile.Position{Partition: -1}
 	)
-	for files := len(inputs); len(inputs) > 0; {
+	for len(inputs) > 0 {
 		in := inputs[0]
 		if len(in.rows) == 0 {
 			buffer := columns.NewBuffer(in.Layout)
-			b, err := in.rebuild(ctx, in.block, datafile.Plan{End: len(in.Blocks), Files: files}, buffer)
+			b, err := in.rebuild(ctx, in.block, len(in.Blocks), buffer)
 			if err != nil {
 				return err
 			}

@@ -97,7 +97,7 @@ func (m *merger) load(ctx context.Context, r *run, files int) error {
 		last = m.from.Partition
 	}
 	end := sort.Search(len(r.file.Blocks), func(i int) bool { return r.file.Blocks[i].First.Partition > last })
-	b, err := m.reader.block(ctx, r.file, index, datafile.Plan{End: max(end, index+1), Files: files})
+	b, err := m.reader.block(ctx, r.file, index, max(end, index+1))
 	if err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (r *Reader) open(ctx context.Context, stored []Stored) ([]*file, error) {
 	return files, group.Wait()
 }
 
-func (r *Reader) block(ctx context.Context, f *file, index int, ahead datafile.Plan) (*block, error) {
+func (r *Reader) block(ctx context.Context, f *file, index, end int) (*block, error) {
 	key := blockKey{f.Path, index}
 	if b, ok := r.blocks.Get(key); ok {
 		return b, nil
@@ -98,7 +98,7 @@ func (r *Reader) block(ctx context.Context, f *file, index int, ahead datafile.P
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	b, err := f.rebuild(ctx, index, ahead, columns.NewBuffer(f.Layout))
+	b, err := f.rebuild(ctx, index, end, columns.NewBuffer(f.Layout))
 	if err != nil {
 		if errors.Is(err, objstore.ErrCorrupt) {
 			r.files.Remove(f.Path) // the fault may be in the footer

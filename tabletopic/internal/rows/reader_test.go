@@ -3,6 +3,7 @@ package rows
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -152,8 +153,36 @@ func TestAReplayReadsEachByteAboutOnce(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, got, 24_000)
 		require.Less(t, f.bucket.bytes.Load(), stored*110/100)
-		require.Less(t, f.bucket.gets.Load(), int64(10*buckets))
+		require.Less(t, f.bucket.gets.Load(), int64(8+10*buckets))
 	}
+}
+
+func TestPartitionsReplayedSideBySideShareASmallCache(t *testing.T) {
+	const partitions, records = 8, 4000
+	f, r := newFixture(t, Options{Mode: modeRaw}), seeded(1)
+	for p := range int32(partitions) {
+		values := make([][]byte, records)
+		for i := range values {
+			values[i] = randomBytes(r, 2000)
+		}
+		f.convert(f.runOf(p, recordsOf(values...)))
+	}
+	reader := NewReader(f.bucket, 24*limits.MiB)
+	var offsets [partitions]int64
+	for slices.Min(offsets[:]) < records {
+		for p := range int32(partitions) {
+			batches, err := reader.Read(t.Context(), p, f.extent(p), offsets[p], 300*limits.KiB)
+			require.NoError(t, err)
+			if len(batches) > 0 {
+				offsets[p] = batches[len(batches)-1].LastOffset() + 1
+			}
+		}
+	}
+	var stored int64
+	for _, file := range f.files {
+		stored += file.Size
+	}
+	require.Less(t, f.bucket.bytes.Load(), stored*115/100)
 }
 
 func TestManyTablePartitionsEndARoundEarlyAndLoseNothing(t *testing.T) {

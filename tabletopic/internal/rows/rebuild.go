@@ -63,10 +63,10 @@ func bindFile(df *datafile.File, plans *planCache) (f *file, err error) {
 }
 
 // rebuild reads a block's columns into buffer, and returns its records once
-// they match the checksum of the originals.
-func (f *file) rebuild(ctx context.Context, index int, ahead datafile.Plan, buffer *columns.Buffer) (*block, error) {
+// they match the checksum of the originals. The caller will not go on to the block end.
+func (f *file) rebuild(ctx context.Context, index, end int, buffer *columns.Buffer) (*block, error) {
 	b := &block{rows: make([]datafile.Row, f.Blocks[index].Rows)}
-	err := f.ReadBlock(ctx, index, ahead, buffer, func() error {
+	err := f.ReadBlock(ctx, index, end, buffer, func() error {
 		x := rebuilder{file: f, value: []byte{}}
 		x.cursor = columns.NewCursor(buffer, &x.arena)
 		out := wire.Writer{Buf: make([]byte, 0, f.Blocks[index].Bytes)}

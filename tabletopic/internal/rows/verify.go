@@ -40,7 +40,7 @@ func verify(ctx context.Context, data []byte, plans *planCache) error {
 	}
 	buffer := columns.NewBuffer(f.Layout)
 	for i := range f.Blocks {
-		if _, err := f.rebuild(ctx, i, datafile.Plan{End: i + 1, Files: 1}, buffer); err != nil {
+		if _, err := f.rebuild(ctx, i, i+1, buffer); err != nil {
 			return err
 		}
 	}
