@@ -142,6 +142,10 @@ func (g *consumerGroup) succeed(s *step, former *consumerMember, id string) *con
 func (g *consumerGroup) evict(s *step, member *consumerMember) {
 	g.drop(s, member)
 	g.advance(s, g.hashTopics(s.Now))
+	if len(g.members) == 0 {
+		// No heartbeat will come to do it.
+		g.retarget(s)
+	}
 }
 
 func (g *consumerGroup) advance(s *step, topicsHash int64) {

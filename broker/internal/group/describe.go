@@ -1,6 +1,7 @@
 package group
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,9 +40,9 @@ func (m *Machine) Describe(id string) (kmsg.DescribeGroupsResponseGroup, error) 
 	answer.State, answer.ProtocolType = g.state, g.protocolType
 	for _, member := range g.byArrival() {
 		entry := kmsg.DescribeGroupsResponseGroupMember{MemberID: member.id, InstanceID: member.instance, ClientID: member.client.ID, ClientHost: member.client.Host}
+		entry.MemberAssignment = member.assignment
 		if g.state == stateStable {
-			answer.Protocol = g.protocol
-			entry.ProtocolMetadata, entry.MemberAssignment = metadataOf(member.protocols, g.protocol), member.assignment
+			answer.Protocol, entry.ProtocolMetadata = g.protocol, metadataOf(member.protocols, g.protocol)
 		}
 		answer.Members = append(answer.Members, entry)
 	}
@@ -58,11 +59,14 @@ func (m *Machine) DescribeConsumer(id string) (kmsg.ConsumerGroupDescribeRespons
 	answer.Group, answer.State, answer.AssignorName = id, g.state(), g.assignorName()
 	answer.Epoch, answer.AssignmentEpoch = g.epoch, g.targetEpoch
 	for _, member := range sorted(g.members) {
+		held := assignment{}
+		maps.Copy(held, member.assigned)
+		maps.Copy(held, member.revoking)
 		entry := kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID: member.id, InstanceID: member.instance, RackID: member.rack, MemberEpoch: member.epoch,
 			ClientID: member.client.ID, ClientHost: member.client.Host,
 			SubscribedTopics: member.topics, SubscribedTopicRegex: new(member.regex),
-			Assignment: m.describeAssignment(member.assigned), TargetAssignment: m.describeAssignment(member.target),
+			Assignment: m.describeAssignment(held), TargetAssignment: m.describeAssignment(member.target),
 		}
 		if !member.classic() {
 			entry.MemberType = 1
