@@ -42,7 +42,7 @@ func startRun(ctx context.Context, b *Broker, writer *metadata.Writer) *run {
 	r := &run{
 		broker: b, cfg: cfg, store: cfg.Store, log: cfg.Logger, writer: writer, peers: newPeers(),
 		admin: &admin.Admin{
-			Store: cfg.Store, Writer: writer, Self: writer.Identity(),
+			Store: cfg.Store, Writer: writer, Self: writer.Identity(), TableFreshness: cfg.TableFreshness,
 			DefaultPartitions: cfg.DefaultPartitions, AutoCreate: cfg.AutoCreateTopics, BucketURL: cfg.Objects.Bucket().URL(),
 		},
 	}

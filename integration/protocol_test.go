@@ -185,7 +185,7 @@ func TestProtocolEdges(t *testing.T) {
 		for _, c := range configs[0].Configs {
 			reported = append(reported, fmt.Sprint(c.Key, "=", c.MaybeValue()))
 		}
-		require.Subset(d, reported, []string{"min.insync.replicas=2", "segment.bytes=52428800", "cleanup.policy=delete"})
+		require.Subset(d, reported, []string{"min.insync.replicas=2", "segment.bytes=52428800", "cleanup.policy=delete", "tarn.table.freshness.ms=5000"})
 
 		dirs, err := admin.DescribeBrokerLogDirs(ctx, 1, nil)
 		require.NoError(d, err)

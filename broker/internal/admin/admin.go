@@ -30,6 +30,7 @@ type Admin struct {
 	DefaultPartitions int32
 	AutoCreate        bool
 	BucketURL         string
+	TableFreshness    time.Duration
 }
 
 // With security off, a client may do all that applies to a resource. Bit n is Kafka's ACL operation n.

@@ -36,7 +36,7 @@ func (a *Admin) CreateTopics(ctx context.Context, req *kmsg.CreateTopicsRequest)
 		default:
 			created[i], err = a.createTopic(ctx, &wanted[i], req.ValidateOnly)
 		}
-		resp.Topics[i] = creationResult(wanted[i].Topic, created[i], err)
+		resp.Topics[i] = a.creationResult(wanted[i].Topic, created[i], err)
 	})
 	if !req.ValidateOnly {
 		a.awaitOwners(ctx, req.TimeoutMillis, created)
@@ -108,14 +108,14 @@ func (a *Admin) checkShape(want *kmsg.CreateTopicsRequestTopic) ([]ids.Writer, e
 	return a.brokers().owners(lists)
 }
 
-func creationResult(name string, t *metadata.Topic, err error) kmsg.CreateTopicsResponseTopic {
+func (a *Admin) creationResult(name string, t *metadata.Topic, err error) kmsg.CreateTopicsResponseTopic {
 	result := kmsg.NewCreateTopicsResponseTopic()
 	result.Topic, result.Configs = name, []kmsg.CreateTopicsResponseTopicConfig{}
 	if result.ErrorCode, result.ErrorMessage = outcome(err); err != nil {
 		return result
 	}
 	result.TopicID, result.NumPartitions, result.ReplicationFactor = t.ID, t.Partitions, 1
-	for _, c := range topicConfigs(t) {
+	for _, c := range a.topicConfigs(t) {
 		result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.Name, Value: c.Value, Source: int8(c.Source)})
 	}
 	return result

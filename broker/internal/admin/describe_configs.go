@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -64,7 +65,7 @@ func (a *Admin) configsOf(r resource) ([]config, error) {
 			return nil, err
 		}
 		if t := a.Store.Topic(r.name); t != nil {
-			return topicConfigs(t), nil
+			return a.topicConfigs(t), nil
 		}
 		return nil, noTopic(r.name)
 	case kmsg.ConfigResourceTypeGroupConfig:
@@ -83,8 +84,10 @@ func (a *Admin) configsOf(r resource) ([]config, error) {
 	}
 }
 
-func topicConfigs(t *metadata.Topic) []config {
-	return describe(settings.Topics, &t.Settings, t.Configs, kmsg.ConfigSourceDynamicTopicConfig)
+func (a *Admin) topicConfigs(t *metadata.Topic) []config {
+	inForce := t.Settings
+	inForce.Table.FreshnessMs = cmp.Or(inForce.Table.FreshnessMs, a.TableFreshness.Milliseconds())
+	return describe(settings.Topics, &inForce, t.Configs, kmsg.ConfigSourceDynamicTopicConfig)
 }
 
 // describe reports every key of a schema. Those in configs come from source.
@@ -95,9 +98,6 @@ func describe[S any](schema settings.Schema[S], parsed *S, configs map[string]st
 		c := config{
 			Name: d.Key, Value: new(d.Reported(parsed, configs)), Source: kmsg.ConfigSourceDefaultConfig,
 			ConfigType: kmsg.ConfigType(d.Type), Documentation: documentation(d),
-		}
-		if *c.Value == "" && d.Type != settings.List && d.Type != settings.String {
-			c.Value = nil // a number that another process decides
 		}
 		if value, set := configs[d.Key]; set {
 			c.Source = source
