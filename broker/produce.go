@@ -156,9 +156,6 @@ func (r *run) finishWrites(ctx context.Context, req *kmsg.ProduceRequest, resp *
 		if w.reply.ErrorCode = r.code(w.err); w.reply.ErrorCode == kerr.KafkaStorageError.Code && req.Version < 4 {
 			w.reply.ErrorCode = kerr.NotLeaderForPartition.Code // these clients do not know the other
 		}
-		if w.reply.ErrorCode == kerr.MessageTooLarge.Code || w.reply.ErrorCode == kerr.CorruptMessage.Code {
-			w.reply.LogStartOffset = -1 // as Kafka leaves it
-		}
 		w.reply.CurrentLeader.LeaderID, w.reply.CurrentLeader.LeaderEpoch = leaders.redirect(r, w.id, w.err)
 		explain(w.reply, w.err)
 	}
