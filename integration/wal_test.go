@@ -2,6 +2,8 @@ package integration
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -72,11 +74,35 @@ func TestTwoLostWALDisksWaitForTheOperator(t *testing.T) {
 		node.Launch()
 	}
 	broker.Launch()
-	broker.WaitFor("tarn wal accept-loss")
-	walCommand(t, c, "accept-loss", regexp.MustCompile(`accept-loss (\d+)`).FindStringSubmatch(broker.Log())[1])
+	walCommand(t, c, "accept-loss", lostWriter(broker))
 
 	c.Start()
 	h.Produce(t, c, []*kgo.Record{{Topic: "orders", Value: []byte("after")}})
 	records := h.ReadTopic(t, c, "orders")[0]
 	require.Equal(t, "after", string(records[len(records)-1].Value))
+}
+
+func TestDevThatLostItsWALWaitsForTheOperator(t *testing.T) {
+	t.Parallel()
+	dev := h.Dev(t, "--flush-interval=1h")
+	h.CreateTopic(t, dev, "orders", 1, nil)
+	produceValue(t, dev, "orders", "flushed")
+	dev.Restart()
+	produceValue(t, dev, "orders", "lost")
+	dev.Kill()
+	require.NoError(t, os.RemoveAll(filepath.Join(dev.DataDir, "wal")))
+
+	dev.Launch()
+	writer := lostWriter(dev)
+	dev.Kill()
+	h.Run(t, h.Command{Path: h.Binary(t), Args: []string{"wal", "accept-loss", writer, "--dev-dir", dev.DataDir}})
+	dev.Start()
+	produceValue(t, dev, "orders", "after")
+	require.Equal(t, []string{"flushed", "after"}, valuesOf(t, dev, "orders"))
+}
+
+// lostWriter waits for a broker's log to name the operator's command, and returns its argument.
+func lostWriter(broker *h.Node) string {
+	broker.WaitFor("tarn wal accept-loss")
+	return regexp.MustCompile(`accept-loss (\d+)`).FindStringSubmatch(broker.Log())[1]
 }

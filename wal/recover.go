@@ -36,6 +36,9 @@ func Recover(ctx context.Context, store *metadata.Store, dead metadata.WriterInf
 		return err
 	}
 	steps, words, err := decide(ctx, dead, from, ledgers, registry)
+	if errors.As(err, new(*rules.Loss)) && store.Cluster().WALCopies == 1 {
+		return fmt.Errorf("%w with --dev-dir, once tarn dev is stopped", err)
+	}
 	if err != nil {
 		return err
 	}

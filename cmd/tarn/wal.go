@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/metadata/embedded"
 	"github.com/tarn/tarn/wal"
 )
 
@@ -186,7 +189,8 @@ func walRetireCommand(etcd *etcdFlag) *cobra.Command {
 }
 
 func walAcceptLossCommand(etcd *etcdFlag) *cobra.Command {
-	return &cobra.Command{
+	var devDir string
+	cmd := &cobra.Command{
 		Use:   "accept-loss WRITER",
 		Short: "After two lost WAL disks, recover a writer from what is left",
 		Long: `After two lost WAL disks, recover a writer from what is left.
@@ -199,13 +203,42 @@ used again. The log of the broker that tries to recover it names the writer.`,
 			if err != nil {
 				return fmt.Errorf("%q is not a writer: `tarn wal status` lists them", args[0])
 			}
-			return withCluster(cmd.Context(), *etcd, func(store *metadata.Store) error {
+			accept := func(store *metadata.Store) error {
 				if err := store.AcceptLoss(cmd.Context(), ids.Writer(id)); err != nil {
 					return err
 				}
 				_, err := fmt.Fprintf(cmd.OutOrStdout(), "writer %s will be recovered from the WAL disks that are left\n", ids.Writer(id))
 				return err
-			})
+			}
+			if devDir != "" {
+				return withDevCluster(cmd.Context(), strings.TrimSpace(devDir), accept)
+			}
+			return withCluster(cmd.Context(), *etcd, accept)
 		},
 	}
+	cmd.Flags().StringVar(&devDir, "dev-dir", "", "in place of --etcd: the data `folder` of a stopped tarn dev whose one WAL disk is lost")
+	return cmd
+}
+
+// withDevCluster is withCluster for `tarn dev`, whose etcd has no port.
+func withDevCluster(ctx context.Context, dir string, run func(*metadata.Store) error) error {
+	if _, err := os.Stat(filepath.Join(dir, "etcd")); err != nil {
+		return fmt.Errorf("--dev-dir is not the data folder of tarn dev: %w", err)
+	}
+	lock, err := (&dev{dir: dir}).lockDir()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Unlock() }() // the lock ends with the process in any case
+	etcd, err := embedded.Start(ctx, filepath.Join(dir, "etcd"))
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	store, err := etcd.Open(ctx, metadata.Config{Logger: zap.NewNop()})
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return run(store)
 }
