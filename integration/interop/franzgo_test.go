@@ -1,0 +1,64 @@
+//go:build interop
+
+package interop
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	h "github.com/tarn/tarn/integration/internal/harness"
+)
+
+// The tests in franz-go's kgo package that use a broker. The rest are unit tests.
+var (
+	kgoShortTests = strings.Fields(`
+		Test848RegexBrokerResolves TestAddRemovePartitions TestClient_Produce TestClient_ProduceLargeMessages
+		TestConsumeMaxDecompressBatchBytes TestConsumeRegex TestConsumeTopicRetrieval TestConsumeTopicRetrieval_Many
+		TestDirectPartitionPurge TestGroupSimple TestHookPollStart TestIssue1034 TestIssue325 TestIssue337 TestIssue434
+		TestIssue523 TestIssue648 TestIssue769 TestIssue810 TestIssue831 TestIssue865
+		TestIssueFetchLargerThanBrokerMaxReadBytes TestIssueProduceSyncManualPartitionNegativeDoesNotPanic
+		TestPauseIssue489 TestPauseIssueOct2023 TestPing TestPooling TestUnknownGroupOffsetFetchPinned`)
+
+	kgoSkippedTests = []string{
+		// Share groups.
+		"TestConsumeRegexShareSkipsInternal", "TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL", "TestShareGroupOffsetsAdmin",
+		// SASL.
+		"TestOAuthAuth", "TestSCRAMAuth", "TestSCRAMAuthBadCredentials",
+		// It needs a broker that does not advertise Produce v0, which Kafka 4 also does, for librdkafka's sake.
+		"TestIssueProduceBrokerTooOldFailsRecords",
+	}
+)
+
+func TestFranzGoSuite(t *testing.T) {
+	binary := filepath.Join(t.TempDir(), "kgo.test")
+	h.Run(t, h.Command{Path: "go", Dir: h.Root(t), Args: []string{"test", "-c", "-vet=off", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"}})
+	cluster := h.StartCluster(t, h.ClusterConfig{Brokers: 3, WALNodes: 3})
+
+	run := func(name string, pass, skip []string) {
+		t.Run(name, func(t *testing.T) {
+			suite := exec.CommandContext(t.Context(), binary, "-test.v", "-test.timeout=10m", "-test.parallel=8",
+				"-test.run=^("+strings.Join(append(skip, pass...), "|")+")$")
+			suite.Env = append(os.Environ(), "KGO_SEEDS="+h.Bootstrap(cluster), "KGO_TEST_RECORDS=20000")
+			output, err := suite.CombinedOutput()
+			require.NoError(t, err, "%s", output)
+			require.ElementsMatch(t, pass, verdicts(`(?m)^--- PASS: (\S+)`, output))
+			require.ElementsMatch(t, skip, verdicts(`--- SKIP: (\S+)`, output), "skipped tests and subtests")
+		})
+	}
+	run("short", kgoShortTests, kgoSkippedTests)
+	run("groups", []string{"TestGroupETL"}, nil)
+	run("transactions", []string{"TestTxnEtl"}, nil)
+}
+
+func verdicts(pattern string, output []byte) (tests []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(output, -1) {
+		tests = append(tests, string(match[1]))
+	}
+	return tests
+}
