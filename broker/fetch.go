@@ -99,7 +99,7 @@ func (f *fetching) poll(ctx context.Context) {
 
 // readTails starts afresh, and reports whether to answer now.
 func (f *fetching) readTails() (enough bool) {
-	f.room, f.size = min(int(f.req.MaxBytes), limits.FetchBytes), 0
+	f.room, f.size = f.limit(), 0
 	for i := range f.reads {
 		rd := &f.reads[i]
 		if rd.err == nil {
@@ -111,6 +111,8 @@ func (f *fetching) readTails() (enough bool) {
 	}
 	return enough || f.size >= int(f.req.MinBytes) || len(f.reads) == 0
 }
+
+func (f *fetching) limit() int { return min(int(f.req.MaxBytes), limits.FetchBytes) }
 
 func (f *fetching) query(rd *read) owner.Query {
 	return owner.Query{Offset: rd.Offset, MaxBytes: min(int(rd.MaxBytes), f.room), Committed: f.req.IsolationLevel == 1}
@@ -135,11 +137,15 @@ func (f *fetching) keep(rd *read) (more bool) {
 
 // readBucket reads the partitions that are not in memory, some at a time.
 func (f *fetching) readBucket(ctx context.Context) {
-	var cold []*read
+	var cold, warm []*read
+	var coldFirst bool
 	var wanted int64
 	for i := range f.reads {
 		if rd := &f.reads[i]; rd.err == nil && rd.InBucket {
 			cold, wanted = append(cold, rd), wanted+int64(max(rd.MaxBytes, 0))
+			coldFirst = coldFirst || len(warm) == 0
+		} else if len(rd.Batches) > 0 {
+			warm = append(warm, rd)
 		}
 	}
 	if len(cold) == 0 {
@@ -152,6 +158,17 @@ func (f *fetching) readBucket(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
+	if coldFirst {
+		// Partitions take turns at being first. If tails always had the room, a
+		// busy one would starve a partition that is behind.
+		f.room, f.size = f.limit(), 0
+		defer func() {
+			f.room = f.limit() - f.size
+			for _, rd := range warm {
+				f.keep(rd)
+			}
+		}()
+	}
 	f.room = min(f.room, limits.BucketFetchBytes)
 	claim := max(min(wanted, int64(f.room)), 1)
 	if f.broker.replies.Acquire(ctx, claim) != nil {

@@ -73,6 +73,33 @@ func batchAt(timestamp int64, codec batch.Codec) batch.Batch {
 	return b.Finish()
 }
 
+func TestATailDoesNotStarveAPartitionInTheBucket(t *testing.T) {
+	t.Parallel()
+	node := h.Dev(t, "--flush-interval=1h")
+	write := func(d dialogue, partition int32) {
+		require.Zero(t, d.produce("turns", partition, batchAt(time.Now().UnixMilli(), batch.Codec(0))).ErrorCode)
+	}
+	h.CreateTopic(t, node, "turns", 2, nil)
+	h.EndOffsets(t, node, "turns")
+	write(converse(t, node), 0)
+	node.Stop() // which leaves partition 0 in the bucket alone
+	node.Start()
+	h.EndOffsets(t, node, "turns")
+	d := converse(t, node)
+	write(d, 1)
+
+	for _, maxBytes := range []int32{-1, 0, 1} {
+		for first := range int32(2) {
+			served := d.ask(fetchOf("turns", maxBytes, first, 1-first)).(*kmsg.FetchResponse).Topics[0].Partitions
+			require.NotEmpty(t, served[0].RecordBatches, "partition %d is first, with a limit of %d", first, maxBytes)
+			require.Empty(t, served[1].RecordBatches)
+		}
+	}
+	for _, p := range d.ask(fetchOf("turns", 1<<20, 0, 1)).(*kmsg.FetchResponse).Topics[0].Partitions {
+		require.NotEmpty(t, p.RecordBatches)
+	}
+}
+
 func TestProtocolEdges(t *testing.T) {
 	t.Parallel()
 	node := h.Dev(t, "--flush-interval=20ms", "--upkeep-interval=100ms")
