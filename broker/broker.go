@@ -100,14 +100,19 @@ func Join(ctx context.Context, cfg Config) (*Broker, error) {
 func (b *Broker) join(ctx context.Context) error {
 	// The holder of this node id may be an earlier run that died at another address.
 	patience := time.Now().Add(3 * b.cfg.Lease)
+	identity := b.cfg.Identity
+	if last := b.current.Load(); last != nil {
+		identity = last.writer.Identity()
+	}
 	for pause := retry.New(); ; {
-		writer, err := b.cfg.Store.Register(ctx, b.cfg.Identity, b.cfg.Lease)
+		writer, err := b.cfg.Store.Register(ctx, identity, b.cfg.Lease)
 		if err == nil {
-			b.cfg.Identity.NodeID = writer.Identity().NodeID
 			b.current.Store(startRun(ctx, b, writer))
 			return nil
 		}
-		if inUse := errors.Is(err, metadata.ErrNodeInUse); inUse && time.Now().After(patience) {
+		if inUse := errors.Is(err, metadata.ErrNodeInUse); inUse && identity != b.cfg.Identity {
+			identity = b.cfg.Identity // the id was a free one, and another broker has taken it meanwhile
+		} else if inUse && time.Now().After(patience) {
 			return err
 		} else if !inUse && ctx.Err() == nil {
 			b.cfg.Logger.Warn("cannot join the cluster; trying again", zap.Error(err))

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	h "github.com/tarn/tarn/integration/internal/harness"
 )
 
@@ -97,6 +99,23 @@ func TestBrokerPausedPastItsLeaseLosesNothingAndRejoins(t *testing.T) {
 		paused.Resume()
 		load.Progress()
 		h.Eventually(t, "it gets a share again", owns(true))
+	})
+}
+
+func TestPausedBrokerWhoseChosenIDWasTakenRejoinsWithAnother(t *testing.T) {
+	t.Parallel()
+	c := h.NewCluster(t, h.ClusterConfig{Brokers: 1, Flags: []string{"--node-id=-1"}})
+	c.Start()
+	paused := c.Brokers[0]
+	witness := c.NewBroker()
+	witness.Start()
+	paused.Pause()
+	witness.WaitFor("recovered a broker")
+	c.NewBroker("--node-id=1").Start()
+	paused.Resume()
+	d := converse(t, witness)
+	paused.Eventually("join again", func() error {
+		return h.AtLeast(len(d.ask(&kmsg.MetadataRequest{Version: 1}).(*kmsg.MetadataResponse).Brokers), 3)
 	})
 }
 

@@ -36,7 +36,7 @@ func brokerCommand() *cobra.Command {
 	etcd.register(flags)
 	node.register(flags, "info", time.Minute)
 	flags.StringVar(&walMode, "wal", "", "on, or off for a cluster with no WAL nodes; fixed when the cluster is made (default: on for a new cluster)")
-	flags.Int32Var(&node.cfg.Identity.NodeID, "node-id", -1, "the broker's id for Kafka clients; -1 takes the last one used at this address, or a free one")
+	flags.Int32Var(&node.cfg.Identity.NodeID, "node-id", -1, "the broker's id for Kafka clients; -1 takes the one that a crashed broker left at this address, or the lowest free one")
 	flags.StringVar(&node.cfg.Identity.Zone, "zone", "", "the broker's zone, which clients see as its rack")
 	return cmd
 }
