@@ -63,7 +63,10 @@ func (r *run) produce(c *call, req *kmsg.ProduceRequest) func() kafkanet.Reply {
 		if w.err != nil && !errors.As(w.err, new(*batch.Error)) && (kerr.IsRetriable(w.err) || !errors.As(w.err, new(*kerr.Error))) {
 			c.refusedAt.Store(time.Now().Unix())
 		}
+		w.batch = nil
 	}
+	// The frame is off the budget from here on, so a request that waits its turn must not keep it alive.
+	req.Topics = nil
 	return func() kafkanet.Reply {
 		defer cancel()
 		return r.finishWrites(ctx, req, resp, writes)

@@ -80,6 +80,7 @@ func (o *Owner) refund(size int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.unflushedBytes -= size
+	o.Metrics.unflushed.Set(float64(o.unflushedBytes))
 }
 
 // queueForFlush is called with o.mu held.
