@@ -105,7 +105,7 @@ func TestBucketAndEtcdThatDoNotMatchAreRefusedUntouched(t *testing.T) {
 	emptyEtcd := h.NewDev(t, bucket, briskUpkeep...)
 	emptyEtcd.Launch()
 	require.NotZero(t, emptyEtcd.Wait())
-	require.Contains(t, emptyEtcd.Log(), "tarn restore")
+	require.Contains(t, emptyEtcd.Log(), "belongs to cluster")
 	require.Equal(t, objects, bucket.Objects(""))
 
 	emptyBucket := h.FolderBucket(t)

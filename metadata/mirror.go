@@ -13,7 +13,7 @@ import (
 	"github.com/tarn/tarn/internal/retry"
 )
 
-var errReplaced = errors.New("etcd no longer holds this cluster's metadata: it was emptied or restored; see `tarn restore`")
+var errReplaced = errors.New("etcd no longer holds this cluster's metadata: it was emptied, or restored to an earlier state")
 
 // listPage is how many keys one read of a full listing asks for.
 const listPage = 2000
@@ -110,7 +110,7 @@ func (m *mirror) watch(ctx context.Context) error {
 	// A member that is cut off from its leader would otherwise stay silent.
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
-	responses := m.client.Watch(ctx, root, clientv3.WithPrefix(), clientv3.WithRev(m.revision+1))
+	responses := m.client.Watch(ctx, root, clientv3.WithPrefix(), clientv3.WithRev(m.reached()+1))
 	go func() {
 		for {
 			select {
@@ -156,6 +156,12 @@ func (m *mirror) take(resp clientv3.WatchResponse) error {
 	}
 	m.publish(revision, true)
 	return nil
+}
+
+func (m *mirror) reached() int64 {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.revision
 }
 
 func (m *mirror) publish(revision int64, changed bool) {

@@ -115,9 +115,14 @@ func (s *Store) Close() {
 
 // Sync returns once the mirror holds every change made before the call.
 func (s *Store) Sync(ctx context.Context) error {
+	seen := s.mirror.reached()
 	resp, err := s.get(ctx, clusterKey)
 	if err != nil {
 		return err
+	}
+	// A watch on an etcd that has gone back in time is silent, and the mirror would pass for current.
+	if resp.Header.Revision < seen {
+		return errReplaced
 	}
 	// An etcd that lost its data must never pass for one in which nothing is referenced.
 	if known := s.Cluster().ID; known != "" {

@@ -46,7 +46,7 @@ func Claim(ctx context.Context, b Bucket, clusterID string) error {
 		owner, err = claimUnmarked(ctx, b, clusterID)
 	}
 	if err == nil && owner != clusterID {
-		return fmt.Errorf("bucket %s belongs to cluster %s, but etcd holds cluster %s: use that cluster's etcd, or another prefix; an etcd that is lost needs `tarn restore`", b.URL(), owner, clusterID)
+		return fmt.Errorf("bucket %s belongs to cluster %s, but etcd holds cluster %s: use that cluster's etcd, or another prefix; this version cannot rebuild a lost etcd from the bucket", b.URL(), owner, clusterID)
 	}
 	return err
 }

@@ -173,7 +173,7 @@ func checkClaim(t *testing.T, b objstore.Bucket) {
 
 	require.NoError(t, objstore.Claim(ctx, b, "first"))
 	require.NoError(t, objstore.Claim(ctx, b, "first"))
-	require.ErrorContains(t, objstore.Claim(ctx, b, "second"), "tarn restore")
+	require.ErrorContains(t, objstore.Claim(ctx, b, "second"), "belongs to cluster first")
 	owner, err = objstore.Owner(ctx, b)
 	require.NoError(t, err)
 	require.Equal(t, "first", owner)
