@@ -65,6 +65,7 @@ func TestBackfill(t *testing.T) {
 	peak := peakBytes(t, n.Process)
 
 	harness.Eventually(t, "the segments to go", func() error { return harness.AtLeast(int64(bytes/100), n.Bucket().Bytes("segments/")) })
+	n.SetFlags("--table-worker=false") // so that every read is the consumer's
 	n.Restart()
 	cpu = cpuSeconds(t, n.Process)
 	_, took := drain(t, n, bytes/recordBytes, kgo.ConsumeTopics("old"))
