@@ -80,29 +80,6 @@ func (c *Column) InBytes() bool {
 	}
 }
 
-// Type returns the type of the columns under c, and the ids that bind it to them.
-func (c *Column) Type() (t *codec.Type, ids []int) {
-	t = c.typeOf(&ids)
-	return t, ids
-}
-
-func (c *Column) typeOf(ids *[]int) *codec.Type {
-	switch c.Kind {
-	case codec.List:
-		return codec.ListOf(c.Children[0].typeOf(ids))
-	case codec.Map:
-		return codec.MapOf(c.Children[0].typeOf(ids), c.Children[1].typeOf(ids))
-	}
-	t := &codec.Type{Kind: c.Kind, Precision: c.Precision, Scale: c.Scale, Size: c.Size}
-	for _, child := range c.Children {
-		if child.Kind != "" {
-			*ids = append(*ids, child.ID)
-			t.Fields = append(t.Fields, codec.Field{Name: child.Name, Type: child.typeOf(ids)})
-		}
-	}
-	return t
-}
-
 func (c *Column) clone() *Column {
 	twin := *c
 	twin.Children = make([]*Column, len(c.Children))

@@ -28,7 +28,7 @@ func TestBoundsThatWouldMisleadAnEngineAreLeftOut(t *testing.T) {
 	} {
 		c.column.ID, c.column.Name = 1, "v"
 		layout := columns.NewLayout(&columns.Column{Kind: codec.Struct, Children: []*columns.Column{&c.column}})
-		binding, err := layout.Bind(layout.Root.Type())
+		binding, err := layout.Bind(codec.StructOf(codec.Field{Name: "v", Type: &codec.Type{Kind: c.column.Kind, Size: c.column.Size}}), []int{1})
 		require.NoError(t, err)
 		buffer := columns.NewBuffer(layout)
 		buffer.Write(binding, &codec.Value{Set: true, Items: []codec.Value{c.value}})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -197,28 +196,6 @@ func requireRecords(t testing.TB, want, got []record) {
 	require.Equal(t, len(want), len(got))
 	for i := range want {
 		require.Equal(t, want[i], got[i])
-	}
-}
-
-// merge replaces the files of each table partition with one.
-func (f *fixture) merge() {
-	f.t.Helper()
-	groups := map[string][]*File{}
-	for _, file := range f.files {
-		key := fmt.Sprint(file.DeadLetters, file.SpecID, file.Partition)
-		groups[key] = append(groups[key], file)
-	}
-	f.files = nil
-	for _, key := range slices.Sorted(maps.Keys(groups)) {
-		first, table := groups[key][0], f.table
-		if first.DeadLetters {
-			table, _ = f.DeadLetters(f.t.Context())
-		}
-		merged, data, err := NewReader(f.bucket, 0).Merge(f.t.Context(), table, storedOf(groups[key]))
-		require.NoError(f.t, err)
-		merged.DeadLetters, merged.SpecID, merged.Partition = first.DeadLetters, first.SpecID, first.Partition
-		require.NoError(f.t, f.Put(f.t.Context(), merged, data))
-		f.files = append(f.files, merged)
 	}
 }
 

@@ -61,8 +61,6 @@ func forEachHistory(t *testing.T, by []partitioning, play func(f *fixture, r *ra
 
 				// Only the files are left: no schema, and no catalog.
 				clear(registry.IDs)
-				f.requireExact()
-				f.merge()
 				f.table = Table{}
 				f.requireExact()
 			})

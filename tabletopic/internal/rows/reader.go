@@ -23,7 +23,7 @@ const (
 	openings = 8
 	// rebuilds bounds the blocks that are being decoded, whose columns no cache counts.
 	rebuilds = 16
-	// backgroundCache is the cache of a Scan or a Merge, which leave the consumers' alone.
+	// backgroundCache is the cache of a Scan, which leaves the consumers' alone.
 	backgroundCache = 32 * limits.MiB
 )
 

@@ -30,8 +30,6 @@ func TestRawRecordsComeBackExactly(t *testing.T) {
 			f.convert(runs...)
 		}
 		f.requireExact()
-		f.merge()
-		f.requireExact()
 
 		want := f.produced[1]
 		from, to := r.IntN(len(want)/2), len(want)/2+r.IntN(len(want)/2)
@@ -207,13 +205,4 @@ func TestScanGivesEveryRecordInOrder(t *testing.T) {
 		return nil
 	}))
 	require.Equal(t, []string{"0/0=a", "0/1=b", "0/2=a", "4/0=b", "4/1=a"}, got)
-}
-
-func TestMergeRefusesARecordTwice(t *testing.T) {
-	f := newFixture(t, Options{Mode: modeRaw})
-	run := f.runOf(0, recordsOf("a"))
-	f.convert(run)
-	f.convert(run)
-	_, _, err := NewReader(f.bucket, 0).Merge(t.Context(), f.table, storedOf(f.files))
-	require.ErrorContains(t, err, "offset 0 of partition 0 is in")
 }

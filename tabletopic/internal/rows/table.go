@@ -122,9 +122,6 @@ type File struct {
 	datafile.Summary
 }
 
-// FileRun is a file's rows of one Kafka partition.
-type FileRun = datafile.Run
-
 // InitialSchema returns the schema to create a table with. Typed modes add the
 // records' own columns as they meet them.
 func InitialSchema(mode string) *iceberg.Schema {
