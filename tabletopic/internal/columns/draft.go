@@ -35,7 +35,8 @@ type Draft struct {
 	root    *Column
 	lastID  int
 	origins map[int]origin
-	// taken are the names of partition fields, which no new column may have.
+	// taken are the names of partition fields, which no new column may have. Old specs
+	// count too: Iceberg's Java library binds them all to the current schema when it loads a table.
 	taken []string
 
 	changed    bool
@@ -43,10 +44,12 @@ type Draft struct {
 }
 
 // NewDraft starts from a table as it is.
-func NewDraft(s *iceberg.Schema, lastID int, spec iceberg.PartitionSpec, properties iceberg.Properties) *Draft {
+func NewDraft(s *iceberg.Schema, lastID int, specs []iceberg.PartitionSpec, properties iceberg.Properties) *Draft {
 	d := &Draft{base: s, root: rootOf(s), lastID: lastID, origins: map[int]origin{}, properties: iceberg.Properties{}}
-	for i := range spec.NumFields() {
-		d.taken = append(d.taken, spec.Field(i).Name)
+	for _, spec := range specs {
+		for _, f := range spec.Fields() {
+			d.taken = append(d.taken, f.Name)
+		}
 	}
 	d.readOrigins(d.root, properties)
 	return d

@@ -75,6 +75,7 @@ func (f *fixture) bindSpec() {
 		}
 	}
 	f.table.Spec = iceberg.NewPartitionSpecID(len(fields), fields...)
+	f.table.Specs = append(f.table.Specs, f.table.Spec)
 }
 
 func (f *fixture) Table(context.Context) (Table, error) { return f.table, nil }

@@ -134,6 +134,15 @@ func TestColumnsThatOthersChangeDoNotStopTheTable(t *testing.T) {
 	f.requireExact()
 }
 
+func TestNoColumnTakesTheNameOfAnOldPartitionField(t *testing.T) {
+	f := newFixture(t, Options{Mode: modeJSON}, hourly)
+	f.by = nil
+	f.bindSpec()
+	f.produce(`{"p0":true}`)
+	require.Equal(t, []string{`{"p0_2":true}`}, f.rows())
+	f.requireExact()
+}
+
 func TestFieldsPastTheLimitGoToOverflow(t *testing.T) {
 	f := newFixture(t, Options{Mode: modeJSON})
 	var fields []string

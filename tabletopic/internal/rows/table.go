@@ -65,10 +65,12 @@ type Table struct {
 	LastColumnID int
 	Spec         iceberg.PartitionSpec
 	Properties   iceberg.Properties
+	// Specs are all that the table has had, Spec among them.
+	Specs []iceberg.PartitionSpec
 }
 
 func (t Table) draft() *columns.Draft {
-	return columns.NewDraft(t.Schema, t.LastColumnID, t.Spec, t.Properties)
+	return columns.NewDraft(t.Schema, t.LastColumnID, t.Specs, t.Properties)
 }
 
 func (t Table) checkMapping() error {

@@ -67,7 +67,7 @@ func (t *target) Put(ctx context.Context, f *rows.File, data []byte) error {
 }
 
 func shapeOf(t *catalog.Table) rows.Table {
-	return rows.Table{Schema: t.CurrentSchema(), LastColumnID: t.LastColumnID(), Spec: t.PartitionSpec(), Properties: t.Properties()}
+	return rows.Table{Schema: t.CurrentSchema(), LastColumnID: t.LastColumnID(), Spec: t.PartitionSpec(), Specs: t.PartitionSpecs(), Properties: t.Properties()}
 }
 
 // describe returns the file's manifest entry. Encoding it now means that a
