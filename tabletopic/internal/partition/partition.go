@@ -32,6 +32,9 @@ func Bind(want []settings.PartitionField, schema *iceberg.Schema, earlier []iceb
 		transform := transformOf(w)
 		source, found := find(schema.Fields(), w.Column)
 		if !found {
+			source, found = renamed(w, schema, known)
+		}
+		if !found {
 			leftOut = append(leftOut, fmt.Sprintf("%s: the table has no such column outside lists and maps", w))
 			continue
 		}
@@ -120,6 +123,16 @@ func find(fields []iceberg.NestedField, path string) (iceberg.NestedField, bool)
 					return found, true
 				}
 			}
+		}
+	}
+	return iceberg.NestedField{}, false
+}
+
+// renamed finds the column that the field was bound to before a schema gave it another name.
+func renamed(w settings.PartitionField, schema *iceberg.Schema, known []iceberg.PartitionField) (iceberg.NestedField, bool) {
+	for _, k := range known {
+		if strings.TrimRight(k.Name, "_") == strings.TrimRight(nameOf(w), "_") && k.Transform.Equals(transformOf(w)) {
+			return schema.FindFieldByID(k.SourceID())
 		}
 	}
 	return iceberg.NestedField{}, false

@@ -65,6 +65,17 @@ func TestChangesKeepFieldIDsAndReuseSpecs(t *testing.T) {
 	require.Len(t, meta.PartitionSpecs(), 3)
 }
 
+func TestFieldFollowsItsColumnThroughARename(t *testing.T) {
+	named := func(name string) *iceberg.Schema {
+		return iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: name, Type: iceberg.PrimitiveTypes.String})
+	}
+	want := parse(t, "name, bucket(16, name)")
+	before, _ := Bind(want, named("name"), nil)
+	after, leftOut := Bind(want, named("title"), []iceberg.PartitionSpec{before})
+	require.Empty(t, leftOut)
+	require.Equal(t, []string{"1000 name=identity(1)", "1001 name_bucket_16=bucket[16](1)"}, describe(after))
+}
+
 func TestFieldThatNoManifestCanHoldIsLeftOut(t *testing.T) {
 	decimals := iceberg.NewSchema(0,
 		iceberg.NestedField{ID: 1, Name: "small", Type: iceberg.DecimalTypeOf(9, 2)},
