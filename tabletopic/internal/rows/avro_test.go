@@ -232,6 +232,17 @@ var errOutage = errors.New("connection refused")
 
 func (outage) ByID(context.Context, int32) (*schema.Schema, error) { return nil, errOutage }
 
+func TestUnknownIDsAreNotAllRemembered(t *testing.T) {
+	f := newFixture(t, Options{Mode: modeSchema, Schemas: newRegistry()})
+	var values [][]byte
+	for id := range refusals + 10 {
+		values = append(values, []byte{0, 0, 0, byte(id >> 8), byte(id)})
+	}
+	f.convert(f.runOf(0, recordsOf(values...)))
+	require.LessOrEqual(t, len(f.converter.decoder.answers), refusals)
+	f.requireExact()
+}
+
 func TestAnUnreadableRegistryMakesNoDeadLetters(t *testing.T) {
 	o := Options{Mode: modeSchema, Schemas: outage{}}
 	f := newFixture(t, o)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
 
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/pins"
@@ -22,6 +23,8 @@ const (
 	// keyMisses bounds the ids that one conversion looks up in vain for keys: a
 	// key that is a big-endian number begins with a zero too.
 	keyMisses = 64
+	// refusals bounds the ids and frames that are remembered as bad: garbage may have a new one in every record.
+	refusals = 4096
 )
 
 // decoder finds the plan for each key and value, and applies it.
@@ -166,6 +169,9 @@ func (d *decoder) framedPlan(ctx context.Context, data []byte, side int) (*plan,
 			bad := unfitf("%v", found.err)
 			bad.schemaID = codec.IntValue(int64(id))
 			found.err = bad
+			if len(d.answers) >= refusals {
+				maps.DeleteFunc(d.answers, func(_ int32, a answer) bool { return a.err != nil })
+			}
 		}
 		d.answers[id] = found
 	}
@@ -220,6 +226,9 @@ func (d *decoder) plan(key planKey, indexes []int, message string) outcome {
 	}
 	if err != nil {
 		o = outcome{err: (&plan{format: string(s.Format), schemaID: id}).unfit(err)}
+		if len(d.plans) >= refusals {
+			maps.DeleteFunc(d.plans, func(_ planKey, o outcome) bool { return o.err != nil })
+		}
 	}
 	d.plans[key] = o
 	return o
