@@ -54,7 +54,7 @@ func (f *fleet) start(kip848 bool) *kgo.Client {
 		}
 	}
 	options := []kgo.Opt{
-		h.Eager(), kgo.ConsumerGroup(f.name), kgo.ConsumeTopics(f.name), kgo.HeartbeatInterval(200 * time.Millisecond), kgo.DisableAutoCommit(),
+		h.Eager(), kgo.AlwaysRetryEOF(), kgo.ConsumerGroup(f.name), kgo.ConsumeTopics(f.name), kgo.HeartbeatInterval(200 * time.Millisecond), kgo.DisableAutoCommit(),
 		kgo.OnPartitionsAssigned(hold), kgo.OnPartitionsRevoked(release), kgo.OnPartitionsLost(release),
 	}
 	if kip848 {

@@ -47,7 +47,7 @@ func newTransactor(t *testing.T, target h.Target, name string, old bool) *transa
 	if old {
 		versions = kversion.V3_0_0()
 	}
-	x.client = h.Client(t, target, h.Eager(), kgo.MaxVersions(versions))
+	x.client = h.Client(t, target, h.Eager(), kgo.MaxVersions(versions), kgo.RequestRetries(0))
 	h.CreateTopic(t, target, name, len(x.sequences), nil)
 	x.init(10 * time.Minute)
 	return x
