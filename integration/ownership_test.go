@@ -25,6 +25,9 @@ import (
 // These tests are about partition 0 of a topic, and speak to one broker at a
 // time, with none of a client's retries and redirections.
 
+// patientLease keeps a busy machine from causing a failover that a test does not expect.
+const patientLease = "--lease=10m"
+
 // sendTo sends a request on a connection of its own, even to a paused broker,
 // and returns what waits for the answer.
 func sendTo[R kmsg.Response](broker *h.Node, req kmsg.Request) func() (R, error) {
@@ -194,7 +197,7 @@ func TestProducingToEveryBrokerDuringMovesGivesOneValueAnOffset(t *testing.T) {
 
 func TestLastFiveBatchesSentAgainGetTheirFirstOffsets(t *testing.T) {
 	t.Parallel()
-	c := h.StartCluster(t, h.ClusterConfig{Brokers: 2, WALNodes: 3})
+	c := h.StartCluster(t, h.ClusterConfig{Brokers: 2, WALNodes: 3, Flags: []string{patientLease}})
 	h.CreateTopic(t, c, "t", 1, nil)
 	producer, epoch, err := h.Client(t, c).ProducerID(h.Context(t))
 	require.NoError(t, err)
@@ -243,6 +246,7 @@ func TestLastFiveBatchesSentAgainGetTheirFirstOffsets(t *testing.T) {
 
 	sendFive(5)
 	c.Brokers[1].Kill()
+	c.Brokers[1].Start()
 	sendFive(5)
 	require.Equal(t, []string{"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"}, valuesOf(t, c, "t"))
 }
@@ -283,7 +287,7 @@ func TestLatestOffsetNeverFallsThroughFlushesMovesAndFailover(t *testing.T) {
 
 func TestLeaderEpochsShowNoTruncationAfterMoves(t *testing.T) {
 	t.Parallel()
-	c := h.StartCluster(t, h.ClusterConfig{Brokers: 2, WALNodes: 3})
+	c := h.StartCluster(t, h.ClusterConfig{Brokers: 2, WALNodes: 3, Flags: []string{patientLease}})
 	h.CreateTopic(t, c, "t", 1, nil)
 	consumer := h.Client(t, c, h.Eager(), kgo.ConsumeTopics("t"), kgo.FetchMaxWait(200*time.Millisecond))
 

@@ -24,7 +24,7 @@ func waitForShare(broker *h.Node, n int) {
 func TestRollingRestartHandsEverythingOver(t *testing.T) {
 	t.Parallel()
 	// With this lease, nothing that is left behind would be taken over in time.
-	c := h.StartCluster(t, h.ClusterConfig{Brokers: 3, WALNodes: 3, Flags: []string{"--lease=10m"}})
+	c := h.StartCluster(t, h.ClusterConfig{Brokers: 3, WALNodes: 3, Flags: []string{patientLease}})
 	h.CreateTopic(t, c, "orders", 6, h.RawTable())
 	load := h.StartLoad(t, c, "orders", h.LoadConfig{Rate: 300})
 	for i, broker := range c.Brokers {
@@ -47,7 +47,7 @@ func TestRollingRestartHandsEverythingOver(t *testing.T) {
 func TestNewBrokerTakesItsShareWithoutReadingRetainedData(t *testing.T) {
 	t.Parallel()
 	const partitions, records, size = 12, 240, 32 << 10
-	c := h.StartCluster(t, h.ClusterConfig{Brokers: 2, WALNodes: 3, Flags: []string{"--lease=10m", "--upkeep-interval=1h"}})
+	c := h.StartCluster(t, h.ClusterConfig{Brokers: 2, WALNodes: 3, Flags: []string{patientLease, "--upkeep-interval=1h"}})
 	h.CreateTopic(t, c, "orders", partitions, nil)
 	random := rand.NewChaCha8([32]byte{})
 	var all []*kgo.Record
