@@ -230,7 +230,7 @@ func (c *converter) record(ctx context.Context, id ids.Object, planned *metadata
 
 // reportLeftOut tells the operator of partition fields that records have given no column for.
 func (c *converter) reportLeftOut(t *target) {
-	_, leftOut := partition.Bind(t.want.PartitionBy, t.main.CurrentSchema(), nil)
+	_, leftOut := partition.Bind(t.want.PartitionBy, t.main.CurrentSchema(), t.main.PartitionSpecs())
 	if len(leftOut) > 0 && !slices.Equal(leftOut, c.leftOut) {
 		c.log.Warn("part of tarn.table.partition.by is not in use", zap.Strings("fields", leftOut))
 	}
