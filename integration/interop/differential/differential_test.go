@@ -84,8 +84,9 @@ func scenarios() []scenario {
 
 func TestRepliesMatchApacheKafka(t *testing.T) {
 	listed := readListed(t)
-	// The long lease and session keep a stalled machine from changing leader epochs.
-	tarn := connect(t, "Tarn", harness.Dev(t, "--auto-create-topics=true", "--default-partitions=1", "--lease=2m").Addr)
+	// The long lease and session keep a stalled machine from changing leader epochs,
+	// and the long flush interval from changing how many batches a Fetch gets.
+	tarn := connect(t, "Tarn", harness.Dev(t, "--auto-create-topics=true", "--default-partitions=1", "--lease=2m", "--flush-interval=1m").Addr)
 	kafka := connect(t, "Kafka", harness.StartKafka(t, harness.KafkaConfig{Properties: []string{
 		"auto.create.topics.enable=true",
 		"num.partitions=1",

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"maps"
 	"net"
 	"reflect"
@@ -102,6 +103,9 @@ func (m *mask) node(field string, v reflect.Value) *node {
 		return m.node(field, v.Elem())
 	case reflect.Struct:
 		n := &node{parts: map[string]*node{}}
+		if p, ok := v.Interface().(kmsg.FetchResponseTopicPartition); ok {
+			v = reflect.ValueOf(withoutLaterAborts(p))
+		}
 		m.learnTopic(v)
 		code := v.FieldByName("ErrorCode")
 		failed := code.IsValid() && code.Int() != 0
@@ -219,17 +223,23 @@ func errorName(code int16) string {
 	return fmt.Sprint(code)
 }
 
-// batches describes each whole batch. Kafka may end a reply with a part of one,
-// which clients drop.
+// wholeBatches yields each batch and its bytes. Kafka may end a reply with a
+// part of one, which clients drop.
+func wholeBatches(bytes []byte) iter.Seq2[kmsg.RecordBatch, []byte] {
+	return func(yield func(kmsg.RecordBatch, []byte) bool) {
+		for {
+			var b kmsg.RecordBatch
+			if b.ReadFrom(bytes) != nil || int(b.Length) > len(bytes)-12 || b.Length < 49 || !yield(b, bytes[:12+b.Length]) {
+				return
+			}
+			bytes = bytes[12+b.Length:]
+		}
+	}
+}
+
 func (m *mask) batches(bytes []byte) string {
 	var all []string
-	for {
-		var b kmsg.RecordBatch
-		if b.ReadFrom(bytes) != nil || int(b.Length) > len(bytes)-12 || b.Length < 49 {
-			return "[" + strings.Join(all, "; ") + "]"
-		}
-		whole := bytes[:12+b.Length]
-		bytes = bytes[len(whole):]
+	for b, whole := range wholeBatches(bytes) {
 		text := fmt.Sprintf("%d+%d epoch %d attributes %#x times %s %s records %d:%x", b.FirstOffset, b.LastOffsetDelta,
 			b.PartitionLeaderEpoch, b.Attributes, m.scalar("Time", b.FirstTimestamp), m.scalar("Time", b.MaxTimestamp),
 			b.NumRecords, crc32.ChecksumIEEE(b.Records))
@@ -241,6 +251,19 @@ func (m *mask) batches(bytes []byte) string {
 		}
 		all = append(all, text)
 	}
+	return "[" + strings.Join(all, "; ") + "]"
+}
+
+// withoutLaterAborts drops the aborted transactions that begin after a reply's
+// records. Kafka lists some, by the size of its files, and clients ignore them.
+func withoutLaterAborts(p kmsg.FetchResponseTopicPartition) kmsg.FetchResponseTopicPartition {
+	last := int64(-1)
+	for b := range wholeBatches(p.RecordBatches) {
+		last = b.FirstOffset + int64(b.LastOffsetDelta)
+	}
+	p.AbortedTransactions = slices.DeleteFunc(slices.Clone(p.AbortedTransactions),
+		func(a kmsg.FetchResponseTopicPartitionAbortedTransaction) bool { return a.FirstOffset > last })
+	return p
 }
 
 // hasError reports whether a reply holds one of some errors anywhere, or any
