@@ -189,3 +189,21 @@ func TestSchemasPastALimitAreRefused(t *testing.T) {
 		require.ErrorIs(t, err, want)
 	}
 }
+
+func TestEditionFeaturesDecidePresenceAndEncoding(t *testing.T) {
+	c, err := Compile(parse(t, `edition = "2023"; message M {
+		int32 tracked = 1;
+		int32 plain = 2 [features.field_presence = IMPLICIT];
+		Inner inner = 3 [features.message_encoding = DELIMITED];
+		repeated int32 list = 4 [features.repeated_field_encoding = EXPANDED];
+		message Inner { int32 n = 1; } }`), nil, "")
+	require.NoError(t, err)
+	data := []byte{0x1b, 0x08, 5, 0x1c, 0x20, 1, 0x20, 2}
+	v, shape, err := c.Decode(new(codec.Arena), data)
+	require.NoError(t, err)
+	require.Equal(t, "{tracked:null plain:0 inner:{n:5} list:[1 2]}", show(c.Type(), v))
+	require.Empty(t, shape)
+	back, err := c.Encode(nil, v, shape)
+	require.NoError(t, err)
+	require.Equal(t, data, back)
+}
