@@ -14,6 +14,7 @@ import (
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/retry"
 	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/objstore"
 )
 
 const (
@@ -116,12 +117,15 @@ func (o *Owner) lastToLeave() bool {
 }
 
 func (o *Owner) release(ctx context.Context, group []*Partition) error {
-	// This flush stalls nobody, shows that the bucket and etcd work, and leaves
-	// little for the one that does.
-	if err := flushAll(ctx, group); err != nil {
+	// Nothing moves in an outage: the next owner might be unable to load even an idle partition.
+	if _, err := objstore.Owner(ctx, o.Objects.Bucket()); err != nil {
 		return err
 	}
 	if err := o.writer.Confirm(ctx); err != nil {
+		return err
+	}
+	// This flush stalls nobody, and leaves little for the one that does.
+	if err := flushAll(ctx, group); err != nil {
 		return err
 	}
 	leaving := make([]ids.Partition, len(group))
