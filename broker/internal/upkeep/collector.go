@@ -17,6 +17,8 @@ import (
 const (
 	// pausePerObject slows the collector down in a large bucket, where listing costs money.
 	pausePerObject = 5 * time.Millisecond
+	// uploadsPatience is how often abandoned uploads are looked for while there is no other garbage.
+	uploadsPatience = 10 * time.Minute
 	// A segment is rewritten when a fifth of it is dead. For one that a table
 	// will soon empty, that waits for tablePatience.
 	liveShare     = 0.8
@@ -37,6 +39,7 @@ type collector struct {
 	garbageSince map[ids.Object]time.Time
 	// sparseSince holds when each segment was first seen to be worth rewriting.
 	sparseSince map[ids.Object]time.Time
+	deletedAt   time.Time
 	listed      int
 }
 
@@ -103,10 +106,10 @@ func (c *collector) sweep(ctx context.Context, snapshot *metadata.Snapshot, used
 	if err != nil {
 		return err
 	}
-	first := c.garbageSince == nil
-	if c.garbageSince, c.listed = since, listed; len(due) == 0 && !first {
+	if c.garbageSince, c.listed = since, listed; len(due) == 0 && now.Sub(c.deletedAt) < uploadsPatience {
 		return nil
 	}
+	c.deletedAt = now
 
 	if owner, err := objstore.Owner(ctx, bucket); err != nil {
 		return err
