@@ -153,7 +153,7 @@ func (b *Broker) Serve(ctx context.Context) error {
 			return nil
 		case <-r.owner.Context().Done():
 		}
-		b.cfg.Logger.Warn("this broker was fenced, and joins again", zap.Error(context.Cause(r.owner.Context())))
+		b.cfg.Logger.Warn("this broker was fenced, and joins again; if that repeats, see that no other has its --advertise or --node-id", zap.Error(context.Cause(r.owner.Context())))
 		r.close()
 		if err := b.join(ctx); err != nil {
 			return err
