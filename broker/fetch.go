@@ -32,13 +32,6 @@ type read struct {
 	err error
 }
 
-func (rd *read) size() (n int) {
-	for _, b := range rd.Batches {
-		n += len(b)
-	}
-	return n
-}
-
 // fetching is one Fetch request under way.
 type fetching struct {
 	*run

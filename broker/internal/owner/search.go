@@ -35,7 +35,10 @@ func (p *Partition) FindLatestTime(ctx context.Context, limit int64) (Position, 
 		return Nowhere, err
 	}
 	var bound int64
-	for range log.Search(ctx, func(e *extent.Extent) bool { bound = max(bound, e.MaxTimestamp); return false }) {
+	for _, err := range log.Search(ctx, func(e *extent.Extent) bool { bound = max(bound, e.MaxTimestamp); return false }) {
+		if err != nil {
+			return Nowhere, err
+		}
 	}
 	// The extents' bound is nearly always a record's. If that record is gone, only a scan can tell.
 	found := Nowhere

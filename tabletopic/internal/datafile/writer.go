@@ -53,7 +53,7 @@ type Writer struct {
 	layout     *columns.Layout
 	converters []converter
 	tallies    []tally
-	parquet    *parquet.Writer
+	parquet    *parquet.GenericWriter[any]
 	out        bytes.Buffer
 	blocks     []Block
 	summary    Summary
@@ -75,7 +75,7 @@ func (w *Writer) begin(b *columns.Buffer, rows []Row) {
 	for i := range encodings {
 		encodings[i] = chooseEncoding(&w.converters[i], &b.Leaves[i], rows)
 	}
-	w.parquet = parquet.NewWriter(&w.out,
+	w.parquet = parquet.NewGenericWriter[any](&w.out,
 		parquet.NewSchema("table", nodeOf(w.layout.Root, encodings)),
 		parquet.Compression(&parquet.Zstd),
 		parquet.DataPageVersion(1),
