@@ -21,6 +21,8 @@ type Definition[S any] struct {
 	Synonym string
 	// Effective, if set, gives the value in force, where other settings can decide it.
 	Effective func(*S) string
+	// Lapses, if set, reports whether other settings make the default empty.
+	Lapses func(*S) bool
 }
 
 // Schema is all the definitions of the settings S, sorted by key.
@@ -114,6 +116,9 @@ func (d *Definition[S]) Reported(settings *S, configs map[string]string) string 
 	}
 	if value, set := configs[d.Key]; set {
 		return value
+	}
+	if d.Lapses != nil && d.Lapses(settings) {
+		return ""
 	}
 	return d.Default
 }

@@ -54,6 +54,7 @@ func TestBadSettingsAreRefusedWithTheReason(t *testing.T) {
 		"preallocate=yes":                                 "one of true, false",
 		"compression.gzip.level=0":                        "-1, or from 1 to 9",
 		"leader.replication.throttled.replicas=1":         "partition:broker",
+		"tarn.table.mode=raw tarn.table.write=debezium":   "set tarn.table.mode to json",
 		"retention.ms=1 Retention.ms=2":                   "given twice",
 		"min.compaction.lag.ms=9 max.compaction.lag.ms=8": "greater than",
 		"retention.ms=" + strings.Repeat("0", 1<<15):      "longer than",
@@ -84,6 +85,20 @@ func TestWhatIsReportedCanBeSetAgain(t *testing.T) {
 	got, err := Parse("My-Topic", reported)
 	require.NoError(t, err)
 	require.Equal(t, want, got)
+}
+
+func TestKeyedTablesKeepACopyAndHaveNoPartitionsByDefault(t *testing.T) {
+	configs := map[string]string{"tarn.table.mode": "json", "tarn.table.write": "upsert", "tarn.table.storage": "shared"}
+	got, err := Parse("t", configs)
+	require.NoError(t, err)
+	require.Empty(t, got.Table.PartitionBy)
+	require.Empty(t, Topics.Find("tarn.table.partition.by").Reported(&got, configs))
+	require.Equal(t, "copy", Topics.Find("tarn.table.storage").Reported(&got, configs))
+
+	configs[" Tarn.Table.Partition.By"] = "hour(_kafka_timestamp)"
+	got, err = Parse("t", configs)
+	require.NoError(t, err)
+	require.Len(t, got.Table.PartitionBy, 1)
 }
 
 func TestTimestampRangeDoesNotOverflow(t *testing.T) {

@@ -31,15 +31,30 @@ const (
 	StorageCopy   TableStorage = "copy"
 )
 
+// TableWrite says what a record does to the table.
+type TableWrite string
+
+// The values of tarn.table.write.
+const (
+	WriteAppend   TableWrite = "append"
+	WriteUpsert   TableWrite = "upsert"
+	WriteDebezium TableWrite = "debezium"
+)
+
 // Table is how a topic is kept as an Iceberg table.
 type Table struct {
-	Mode TableMode
+	Mode  TableMode
+	Write TableWrite
 	// Name is namespace.table.
 	Name string
 	// FreshnessMs is 0 for the process's default.
 	FreshnessMs int64
 	Storage     TableStorage
 	HotMs       int64
+	// RetentionMs and MaxLagMs are negative for no bound.
+	RetentionMs, MaxLagMs int64
+	HistoryMs             int64
+	DropWithTopic         bool
 	// PartitionBy is shared between copies of the settings: do not change it.
 	PartitionBy []PartitionField
 	// Subject and Message find the schema in latest mode.
@@ -54,6 +69,9 @@ func (t Table) On() bool { return t.Mode != "" && t.Mode != ModeOff }
 
 // Shared reports whether the table's files replace the topic's segments.
 func (t Table) Shared() bool { return t.On() && t.Storage == StorageShared }
+
+// Keyed reports whether the table holds one row for each key, and not for each record.
+func (t Table) Keyed() bool { return t.On() && (t.Write == WriteUpsert || t.Write == WriteDebezium) }
 
 // Rejects reports whether producers are refused the records that would be dead letters.
 func (t Table) Rejects() bool { return t.On() && t.reject }
@@ -103,9 +121,15 @@ var tableDefinitions = []Definition[Topic]{
 		Doc:   "Whether a record that cannot be a row goes to the dead-letter table, or its producer gets INVALID_RECORD.",
 	},
 	{
-		Key: "tarn.table.partition.by", Default: "hour(_kafka_timestamp)",
-		Value: custom(String, "Iceberg transforms, such as `day(ts), bucket(16, user.id)`; empty for none", setPartitionBy),
-		Doc:   "How the table's files divide its rows. A change applies to new files.",
+		Key: "tarn.table.write", Default: "append",
+		Value: oneOf(func(t *Topic) *TableWrite { return &t.Table.Write }, WriteAppend, WriteUpsert, WriteDebezium),
+		Doc:   "Whether each record adds a row (append), replaces the row of its key, which a tombstone deletes (upsert), or is a Debezium change event to apply (debezium). A change needs a new tarn.table.name.",
+	},
+	{
+		Key: partitionByKey, Default: "hour(_kafka_timestamp)",
+		Lapses: func(t *Topic) bool { return t.Table.Keyed() },
+		Value:  custom(String, "Iceberg transforms, such as `day(ts), bucket(16, user.id)`; empty for none", setPartitionBy),
+		Doc:    "How the table's files divide its rows. A change applies to new files. Upsert and debezium tables have no partitions by default.",
 	},
 	{
 		Key:   "tarn.table.freshness.ms",
@@ -122,14 +146,36 @@ var tableDefinitions = []Definition[Topic]{
 		Key: "tarn.table.storage", Default: "shared",
 		Value:     oneOf(func(t *Topic) *TableStorage { return &t.Table.Storage }, StorageShared, StorageCopy),
 		Effective: func(t *Topic) string { return string(t.Table.Storage) },
-		Doc:       "Whether consumers read old records from the table's files, or the topic keeps a copy of its own. A compacted topic always keeps a copy.",
+		Doc:       "Whether consumers read old records from the table's files, or the topic keeps a copy of its own. A compacted topic always keeps a copy, and so does one with an upsert or debezium table.",
 	},
 	{
 		Key: "tarn.table.hot.ms", Default: "300000",
 		Value: long(0, func(t *Topic) *int64 { return &t.Table.HotMs }),
 		Doc:   "How long segments outlive their conversion, under shared storage.",
 	},
+	{
+		Key: "tarn.table.retention.ms", Default: "-1",
+		Value: long(-1, func(t *Topic) *int64 { return &t.Table.RetentionMs }),
+		Doc:   "How long rows stay in the table; -1 for ever. The topic's own retention decides what consumers get.",
+	},
+	{
+		Key: "tarn.table.history.ms", Default: "3600000",
+		Value: long(0, func(t *Topic) *int64 { return &t.Table.HistoryMs }),
+		Doc:   "How long replaced files stay, for running queries and time travel.",
+	},
+	{
+		Key: "tarn.table.max.lag.ms", Default: "-1",
+		Value: long(-1, func(t *Topic) *int64 { return &t.Table.MaxLagMs }),
+		Doc:   "How far the table may fall behind before producers are throttled; -1 never throttles them.",
+	},
+	{
+		Key: "tarn.table.drop.with.topic", Default: "false",
+		Value: boolean(func(t *Topic) *bool { return &t.Table.DropWithTopic }),
+		Doc:   "Whether deleting the topic also drops its table and its dead letters, with their files.",
+	},
 }
+
+const partitionByKey = "tarn.table.partition.by"
 
 var (
 	tableName    = regexp.MustCompile(`^[a-z0-9_]{1,255}\.[a-z0-9_]{1,251}$`)
@@ -159,7 +205,7 @@ func setTableColumns(t *Topic, text string) (string, error) {
 }
 
 // finishTable fills in what follows from the topic's name and its other settings.
-func (t *Topic) finishTable(topic string) error {
+func (t *Topic) finishTable(topic string, configs map[string]string) error {
 	if t.Table.Name == "" {
 		t.Table.Name = "tarn." + notInAnyName.ReplaceAllString(strings.ToLower(topic), "_")
 	}
@@ -169,11 +215,18 @@ func (t *Topic) finishTable(topic string) error {
 	if t.Table.On() && Internal(topic) {
 		return errors.New("an internal topic cannot be a table")
 	}
+	if t.Table.Mode == ModeRaw && t.Table.Write == WriteDebezium {
+		return errors.New("tarn.table.write=debezium has to read the events: set tarn.table.mode to json, or to schema if they name a registry schema")
+	}
+	if _, set := configs[partitionByKey]; !set && t.Table.Keyed() {
+		t.Table.PartitionBy = nil
+	}
 	if err := t.Table.checkPartitionBy(); err != nil {
 		return fmt.Errorf("invalid tarn.table.partition.by: %w", err)
 	}
-	// Compaction removes records that the table keeps, so their files cannot be the same.
-	if t.Compact {
+	// Compaction removes records that the table keeps, and an upsert rows that
+	// the topic keeps, so their files cannot be the same.
+	if t.Compact || t.Table.Keyed() {
 		t.Table.Storage = StorageCopy
 	}
 	return nil

@@ -46,13 +46,14 @@ var topicDefaults = Topics.defaults()
 // Parse checks a topic's configs, alone and together, and returns its settings.
 func Parse(topic string, configs map[string]string) (Topic, error) {
 	t := topicDefaults
-	if _, err := Topics.apply(&t, configs); err != nil {
+	tidy, err := Topics.apply(&t, configs)
+	if err != nil {
 		return Topic{}, err
 	}
 	if t.MinCompactionLagMs > t.MaxCompactionLagMs {
 		return Topic{}, fmt.Errorf("min.compaction.lag.ms (%d) is greater than max.compaction.lag.ms (%d)", t.MinCompactionLagMs, t.MaxCompactionLagMs)
 	}
-	if err := t.finishTable(topic); err != nil {
+	if err := t.finishTable(topic, tidy); err != nil {
 		return Topic{}, err
 	}
 	return t, nil
