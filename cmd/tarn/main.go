@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tarn/tarn/cmd/tarn/internal/cli"
 )
 
 // version is set by the linker in a release.
@@ -23,8 +25,11 @@ func main() {
 	// The first signal asks for an orderly stop. A second one kills.
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "tarn:", oneLine(err))
-		os.Exit(1)
+		fmt.Fprintln(os.Stderr, "tarn:", cli.Text(oneLine(err)))
+		if exit, ok := errors.AsType[*cli.ExitError](err); ok {
+			os.Exit(exit.Status)
+		}
+		os.Exit(cli.ExitFailed)
 	}
 }
 
@@ -43,7 +48,7 @@ key in the --config file. A flag wins over a variable, and a variable over the f
 	}
 	root.PersistentFlags().String("config", "", "YAML `file` whose keys are the names of flags")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
+		return cli.Usagef("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
 	root.AddCommand(
 		devCommand(),
