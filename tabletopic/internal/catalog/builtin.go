@@ -56,7 +56,7 @@ func (c *Builtin) load(ctx context.Context, name string) (*Table, *metadata.Tabl
 	if err != nil {
 		return nil, nil, fmt.Errorf("load table %s from %s: %w", name, url, err)
 	}
-	t := &Table{Name: name, MetadataURL: url, Metadata: meta}
+	t := &Table{Name: name, MetadataURL: url, Bucket: c.bucket, Dir: layout.TableDir(name, pointer.Topic), Metadata: meta}
 	c.parsed.Add(name, t)
 	return t, pointer, nil
 }
@@ -88,6 +88,11 @@ func (c *Builtin) As(w *metadata.Writer) Catalog { return &fenced{Builtin: c, wr
 type fenced struct {
 	*Builtin
 	writer *metadata.Writer
+}
+
+// LoadSettled is never in doubt: etcd itself refuses the commit of a settled object.
+func (c *fenced) LoadSettled(ctx context.Context, name string) (*Table, error) {
+	return c.Load(ctx, name)
 }
 
 func (c *fenced) Create(ctx context.Context, def Definition) (*Table, error) {
@@ -141,7 +146,7 @@ func (c *fenced) publish(ctx context.Context, pointer *metadata.TablePointer, id
 	} else if err != nil {
 		return nil, err
 	}
-	t := &Table{Name: pointer.Name, MetadataURL: url, Metadata: meta}
+	t := &Table{Name: pointer.Name, MetadataURL: url, Bucket: c.bucket, Dir: layout.TableDir(pointer.Name, pointer.Topic), Metadata: meta}
 	c.parsed.Add(t.Name, t)
 	return t, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/objstore"
 	"github.com/tarn/tarn/tabletopic/internal/layout"
 )
 
@@ -22,6 +23,10 @@ var (
 	ErrConflict = errors.New("the table has changed")
 )
 
+// ErrInDoubt means that a commit may still be on its way to the catalog. The
+// doubt ends with the table's next snapshot.
+var ErrInDoubt = errors.New("a commit may still be on its way to the catalog")
+
 // TopicProperty is the table property that holds the id of the table's topic.
 const TopicProperty = "tarn.topic.id"
 
@@ -31,6 +36,12 @@ type Table struct {
 	Name string
 	// MetadataURL locates the file that Metadata was read from.
 	MetadataURL string
+	// Bucket reaches the table's files, and Dir is the folder in it for those
+	// that Tarn writes. An outside catalog may choose both.
+	Bucket objstore.Bucket
+	Dir    layout.Dir
+	// Elsewhere is set if Bucket is not Tarn's, so that no extent can point into it.
+	Elsewhere bool
 	table.Metadata
 }
 
@@ -52,10 +63,22 @@ type Change struct {
 	Updates      []table.Update
 }
 
+// Source is a catalog as a process holds it.
+type Source interface {
+	// Load returns a version no older than the call, or ErrNoTable.
+	Load(ctx context.Context, name string) (*Table, error)
+	// As returns the catalog for a writer to change. Once that is fenced, every commit fails.
+	As(w *metadata.Writer) Catalog
+}
+
 // Catalog keeps the current version of each table.
 type Catalog interface {
 	// Load returns a version no older than the call, or ErrNoTable.
 	Load(ctx context.Context, name string) (*Table, error)
+	// LoadSettled is Load for one who deletes files. No commit of an object
+	// that was settled before the call can still be applied to the version that
+	// it returns. Where that is not certain, it returns ErrInDoubt.
+	LoadSettled(ctx context.Context, name string) (*Table, error)
 	// Create makes a table, or returns ErrExists. It may give fields other
 	// ids than the definition did.
 	Create(ctx context.Context, def Definition) (*Table, error)

@@ -52,18 +52,25 @@ func (t *target) Evolve(ctx context.Context, base rows.Table, change rows.Change
 	if err != nil {
 		return rows.Table{}, err
 	}
+	if now.Location() != t.main.Location() {
+		return rows.Table{}, fmt.Errorf("table %s moved to %s during a round", s.name, now.Location())
+	}
 	t.main = now
 	return shapeOf(now), nil
 }
 
 func (t *target) Put(ctx context.Context, f *rows.File, data []byte) error {
-	dir := t.sides()[0].dir
-	if f.DeadLetters {
-		dir = t.sides()[1].dir
-	}
-	f.Path = dir.Name(layout.Data, t.id, t.files)
+	in := t.tableOf(f)
+	f.Path = in.Dir.Name(layout.Data, t.id, t.files)
 	t.files++
-	return t.bucket.Put(ctx, f.Path, data)
+	return in.Bucket.Put(ctx, f.Path, data)
+}
+
+func (t *target) tableOf(f *rows.File) *catalog.Table {
+	if f.DeadLetters {
+		return t.dead
+	}
+	return t.main
 }
 
 func shapeOf(t *catalog.Table) rows.Table {
@@ -73,10 +80,7 @@ func shapeOf(t *catalog.Table) rows.Table {
 // describe returns the file's manifest entry. Encoding it now means that a
 // file which no manifest could hold never becomes part of a round.
 func (t *target) describe(f *rows.File) (round.File, error) {
-	in := t.main
-	if f.DeadLetters {
-		in = t.dead
-	}
+	in := t.tableOf(f)
 	schema, spec, err := snapshot.Shape(in, f.SchemaID, f.SpecID)
 	if err != nil {
 		return round.File{}, err
@@ -88,7 +92,7 @@ func (t *target) describe(f *rows.File) (round.File, error) {
 			values[field.FieldID] = literal.Any()
 		}
 	}
-	builder, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, layout.URL(t.bucket, f.Path),
+	builder, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, layout.URL(in.Bucket, f.Path),
 		iceberg.ParquetFile, values, nil, nil, f.Rows, f.Size)
 	if err != nil {
 		return round.File{}, fmt.Errorf("describe %s: %w", f.Path, err)
