@@ -1,0 +1,139 @@
+package metadata
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tarn/tarn/internal/ids"
+)
+
+// TableHealth is what workers say of a table, so that any process can report
+// on it without asking the catalog. It is part of the table's state, and rides
+// on the writes that a commit makes anyway. No conversion or commit relies on it.
+type TableHealth struct {
+	Table       TableSummary `json:"table,omitzero"`
+	DeadLetters TableSummary `json:"deadLetters,omitzero"`
+	// Landed counts the records that ever became rows or dead letters.
+	Landed int64 `json:"landed,omitempty"`
+	// Rebuild is the number of the newest round that replaces rows.
+	Rebuild int64   `json:"rebuild,omitempty"`
+	Stalls  []Stall `json:"stalls,omitempty"`
+}
+
+// TableSummary describes one version of a table. Times are in Unix milliseconds.
+type TableSummary struct {
+	// Updated orders versions.
+	Updated int64 `json:"updated"`
+	// Snapshot, Sequence and Committed are those of the main branch's snapshot.
+	Snapshot    int64 `json:"snapshot,omitempty"`
+	Sequence    int64 `json:"sequence,omitempty"`
+	Committed   int64 `json:"committed,omitempty"`
+	Rows        int64 `json:"rows,omitempty"`
+	DataFiles   int64 `json:"dataFiles,omitempty"`
+	DeleteFiles int64 `json:"deleteFiles,omitempty"`
+	Bytes       int64 `json:"bytes,omitempty"`
+	// Edited is when another engine was last found to have deleted rows or
+	// rolled back. It outlasts the snapshots that showed it.
+	Edited int64 `json:"edited,omitempty"`
+}
+
+// Stall is a step that keeps failing on one worker. It counts while that worker is active.
+type Stall struct {
+	Writer ids.Writer `json:"writer"`
+	Step   string     `json:"step"`
+	Reason string     `json:"reason"`
+	// Since is in Unix milliseconds.
+	Since int64 `json:"since"`
+}
+
+// TableStates reads the state of every table that has one.
+func (s *Store) TableStates(ctx context.Context) (map[TableKey]*TableState, error) {
+	resp, err := s.get(ctx, roundsPrefix, clientv3.WithPrefix())
+	if err != nil {
+		return nil, err
+	}
+	states := make(map[TableKey]*TableState, len(resp.Kvs))
+	for _, kv := range resp.Kvs {
+		topic, name, _ := strings.Cut(string(kv.Key[len(roundsPrefix):]), "/")
+		state := &TableState{revision: kv.ModRevision}
+		id, err := ids.ParseTopic(topic)
+		if err == nil {
+			err = json.Unmarshal(kv.Value, state)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("etcd key %s: %w", kv.Key, err)
+		}
+		states[TableKey{id, name}] = state
+	}
+	return states, nil
+}
+
+// Arrival returns when the first record in [from, to) reached a broker, or the
+// zero time if the log holds none. Inside an extent, that is when the extent's first did.
+func (l *Log) Arrival(ctx context.Context, from, to int64) (time.Time, error) {
+	if from >= to {
+		return time.Time{}, nil
+	}
+	for e, err := range l.Extents(ctx, from, to) {
+		return time.UnixMilli(e.FirstWrite), err
+	}
+	return time.Time{}, nil
+}
+
+// Clocks compare a topic with its table, by when records reached a broker.
+type Clocks struct {
+	// Stream is the time of the newest flushed record, and Oldest that of the
+	// oldest one that the table lacks. Each is zero if there is no such record.
+	Stream, Oldest time.Time
+	// Offsets is how many the table lacks.
+	Offsets int64
+}
+
+// Add takes in a partition whose table lacks the offsets from tableEnd on, and
+// returns that partition's own Oldest.
+func (c *Clocks) Add(ctx context.Context, l *Log, tableEnd int64) (time.Time, error) {
+	if n := len(l.extents); n > 0 && l.extents[n-1].LastWrite > c.Stream.UnixMilli() {
+		c.Stream = time.UnixMilli(l.extents[n-1].LastWrite)
+	}
+	c.Offsets += max(0, l.End-max(tableEnd, l.Held()))
+	oldest, err := l.Arrival(ctx, tableEnd, l.End)
+	if err == nil && !oldest.IsZero() && (c.Oldest.IsZero() || oldest.Before(c.Oldest)) {
+		c.Oldest = oldest
+	}
+	return oldest, err
+}
+
+// Table returns the time before which the table has every record.
+func (c Clocks) Table() time.Time {
+	if c.Oldest.IsZero() {
+		return c.Stream
+	}
+	return c.Oldest
+}
+
+// Lag returns the age of the oldest record that the table lacks.
+func (c Clocks) Lag(now time.Time) time.Duration {
+	if c.Oldest.IsZero() {
+		return 0
+	}
+	return max(0, now.Sub(c.Oldest))
+}
+
+// TableClocks returns a topic's clocks from the mirror. It asks neither etcd nor the catalog.
+func (s *Store) TableClocks(ctx context.Context, topic *Topic) (c Clocks, err error) {
+	for p := range topic.All() {
+		l, err := s.Log(ctx, p)
+		if err == nil {
+			_, err = c.Add(ctx, l, l.TableEnd)
+		}
+		if err != nil {
+			return Clocks{}, err
+		}
+	}
+	return c, nil
+}
