@@ -136,13 +136,15 @@ func (b *Broker) Ready() error {
 
 // Serve answers clients until ctx ends, and then hands every partition over.
 func (b *Broker) Serve(ctx context.Context) error {
-	server := &kafkanet.Server{Connect: b.connect, Frames: budget.NewPool(b.cfg.Memory.Requests), Logger: b.cfg.Logger}
+	server := kafkanet.NewServer(kafkanet.Config{
+		RequestMemory: b.cfg.Memory.Requests, Connections: b.cfg.Memory.Connections, Logger: b.cfg.Logger, Registerer: b.cfg.Registerer,
+	})
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	// Clients are served through the handover, so that they learn of the new owners.
 	serveCtx, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	serving.Go(func() { server.Serve(serveCtx, b.cfg.Listener) })
+	serving.Go(func() { server.Serve(serveCtx, b.cfg.Listener, b.connect) })
 
 	for {
 		r := b.current.Load()

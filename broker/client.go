@@ -28,9 +28,9 @@ type call struct {
 	size int
 }
 
-func (b *Broker) connect(remote net.Addr) kafkanet.Handler {
-	host, _, _ := net.SplitHostPort(remote.String())
-	return &client{broker: b, host: host}
+func (b *Broker) connect(_ context.Context, socket net.Conn) (net.Conn, kafkanet.Handler, error) {
+	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
+	return socket, &client{broker: b, host: host}, nil
 }
 
 // Serves implements kafkanet.Handler.

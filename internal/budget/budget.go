@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/tarn/tarn/internal/limits"
 )
 
 // Shares are the bounds, in bytes, that one --memory setting yields. They add
@@ -28,6 +30,8 @@ type Shares struct {
 	Compaction int64
 	// Tables bounds conversion to Parquet, and reading back from it.
 	Tables int64
+	// Connections is a count. What they hold comes out of the rest.
+	Connections int
 }
 
 // Divide splits total bytes.
@@ -41,6 +45,8 @@ func Divide(total int64) Shares {
 		Rewrites:   7 * percent,
 		Compaction: 5 * percent,
 		Tables:     15 * percent,
+
+		Connections: int(total / limits.ConnectionMemory),
 	}
 }
 

@@ -5,174 +5,222 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"go.uber.org/zap"
 
 	"github.com/tarn/tarn/internal/limits"
 )
 
-// smallFrame is the size up to which a frame needs no claim on the pool, so
-// that heartbeats get through while producers wait for memory.
-const smallFrame = 16 * limits.KiB
+const (
+	// elementCost is about the memory that handling one element of an array takes.
+	elementCost = 256
+	// freeElements is how many a request may have with no claim for them.
+	freeElements = 256
+)
 
-// protocolError is a client's fault that ends its connection.
-type protocolError struct{ error }
-
+// conn is one connection. One goroutine receives and begins its requests, and
+// another finishes and answers them.
 type conn struct {
 	*Server
 	socket  net.Conn
+	in      *bufio.Reader
 	handler Handler
-	begun   chan begun
-	// unanswered counts the requests that have begun.
-	unanswered sync.WaitGroup
+	seat    *seat
+	// login is the handler for as long as the client is a stranger.
+	login Login
 	// alone says that the last request must be answered before the next begins.
 	alone bool
+
+	begun chan *begun
+	// unanswered counts the requests that have begun.
+	unanswered sync.WaitGroup
+	// quietSince is when the last answer left, or 0 while one is being made.
+	// Like mutedUntil, it is in Unix nanoseconds.
+	quietSince, mutedUntil atomic.Int64
 }
 
 type begun struct {
 	correlationID int32
+	at            time.Time
 	finish        func() Reply
-	// claim is what the request still holds of the pool.
-	claim int64
+	claim         claim
 }
 
-func (s *Server) serve(ctx context.Context, socket net.Conn) {
-	ctx, hangUp := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { _ = socket.Close() })
-	c := &conn{Server: s, socket: socket, handler: s.Connect(socket.RemoteAddr()), begun: make(chan begun, limits.RequestsInFlight)}
+func newConn(s *Server, socket net.Conn, handler Handler, seat *seat) *conn {
+	c := &conn{
+		Server: s, socket: socket, in: bufio.NewReaderSize(socket, 2*limits.KiB),
+		handler: handler, seat: seat, begun: make(chan *begun, limits.RequestsInFlight),
+	}
+	c.quietSince.Store(time.Now().UnixNano())
+	if c.login, _ = handler.(Login); c.login == nil {
+		seat.admit()
+	}
+	return c
+}
 
-	var writer sync.WaitGroup
-	writer.Go(func() { c.answer(ctx, hangUp) })
-	err := c.receive(ctx)
-	if errors.As(err, new(protocolError)) {
-		s.Logger.Warn("closing a connection", zap.Stringer("client", socket.RemoteAddr()), zap.Error(err))
+func (c *conn) serve(ctx context.Context, hangUp context.CancelCauseFunc) {
+	var answering sync.WaitGroup
+	size, err := c.awaitFrame()
+	if err == nil { // a silent client costs one goroutine
+		answering.Go(func() { c.answer(ctx, hangUp) })
+	}
+	for err == nil {
+		if err = c.receive(ctx, size); err == nil {
+			size, err = c.awaitFrame()
+		}
+	}
+	if errors.As(err, new(*clientFault)) {
 		c.unanswered.Wait() // the requests before the bad one are owed their answers
 	}
-	hangUp()
+	hangUp(err)
 	close(c.begun)
-	writer.Wait()
+	answering.Wait()
 }
 
-func (c *conn) receive(ctx context.Context) error {
-	in := bufio.NewReaderSize(c.socket, 4*limits.KiB)
-	for {
-		frame, claim, err := c.readFrame(ctx, in)
-		if err == nil {
-			claim, err = c.begin(ctx, frame, claim)
+// awaitFrame returns the size of the next frame.
+func (c *conn) awaitFrame() (int, error) {
+	if c.login != nil {
+		if c.unanswered.Wait(); c.login.LoggedIn() {
+			c.login = nil
+			c.seat.admit()
 		}
-		c.Frames.Release(claim)
-		if err != nil {
+	}
+	for {
+		if c.in.Buffered() < 4 {
+			_ = c.socket.SetReadDeadline(time.Now().Add(limits.ConnectionIdle / 10)) // fails only on a closed socket, as the read will
+		}
+		header, err := c.in.Peek(4)
+		if err == nil {
+			size := int(binary.BigEndian.Uint32(header))
+			_, _ = c.in.Discard(4) // just peeked
+			return size, nil
+		}
+		since := c.quietSince.Load()
+		if !errors.Is(err, os.ErrDeadlineExceeded) || since != 0 && time.Since(time.Unix(0, since)) > limits.ConnectionIdle {
+			return 0, err
+		}
+	}
+}
+
+// receive reads one request and begins it.
+func (c *conn) receive(ctx context.Context, size int) error {
+	if muted := c.mutedUntil.Swap(0); muted != 0 {
+		if err := sleep(ctx, time.Until(time.Unix(0, muted))); err != nil {
 			return err
 		}
 	}
-}
-
-func (c *conn) readFrame(ctx context.Context, in *bufio.Reader) (frame []byte, claim int64, err error) {
-	_ = c.socket.SetReadDeadline(time.Time{}) // fails only on a closed socket, as the read will
-	header, err := in.Peek(4)
+	var held claim
+	defer c.intake.release(&held)
+	frame, err := c.readFrame(ctx, &held, size)
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
-	size := int(int32(binary.BigEndian.Uint32(header)))
-	if size < 0 || size > limits.RequestBytes {
-		return nil, 0, protocolError{fmt.Errorf("a request of %d bytes is past the limit of %d; is the client using TLS or HTTP?", uint32(size), limits.RequestBytes)}
+	req, next := Request{Size: size}, &begun{}
+	if c.login != nil && c.login.WantsToken() {
+		req.Token = frame
+	} else if next.correlationID, err = c.decode(ctx, &held, frame, &req); err != nil {
+		return err
 	}
-	_, _ = in.Discard(4) // just peeked
-	if size > smallFrame {
-		if err := c.Frames.Acquire(ctx, int64(size)); err != nil {
-			return nil, 0, err
-		}
-		claim = int64(size)
-	}
-	frame = make([]byte, size)
-	_ = c.socket.SetReadDeadline(time.Now().Add(limits.FrameTransfer))
-	_, err = io.ReadFull(in, frame)
-	return frame, claim, err
-}
 
-// begin starts a request, and returns the part of its claim that is free again.
-func (c *conn) begin(ctx context.Context, frame []byte, claim int64) (int64, error) {
-	req, correlationID, err := decode(frame, c.handler.Serves)
-	if err != nil {
-		return claim, protocolError{err}
-	}
 	overlaps := req.Body != nil && c.handler.Overlaps(req.Body.Key())
 	if c.alone || !overlaps {
 		c.unanswered.Wait()
 	}
-	c.alone = !overlaps
-	next := begun{correlationID: correlationID, finish: c.handler.Begin(ctx, req)}
-	if !overlaps { // otherwise what it keeps is now on the tail's account
-		next.claim, claim = claim, 0
+	if err := ctx.Err(); err != nil {
+		return err // an earlier reply may have closed the connection
+	}
+	c.alone, next.at = !overlaps, time.Now()
+	next.finish = c.handler.Begin(ctx, req)
+	if !overlaps && !handsOver(req.Body) {
+		next.claim, held = held, claim{}
 	}
 	c.unanswered.Add(1)
 	c.begun <- next
-	return claim, nil
+	return nil
 }
 
-func decode(frame []byte, serves func(key, version int16) bool) (req Request, correlationID int32, err error) {
-	r := kbin.Reader{Src: frame}
-	key, version, correlationID := r.Int16(), r.Int16(), r.Int32()
-	if id := r.NullableString(); id != nil {
-		req.ClientID = *id
+// handsOver reports whether the group takes the request's bytes on its own
+// account. Such a request may wait for a whole rebalance.
+func handsOver(req kmsg.Request) bool {
+	switch req.(type) {
+	case *kmsg.JoinGroupRequest, *kmsg.SyncGroupRequest:
+		return true
 	}
-	req.Size = len(frame)
+	return false
+}
+
+func (c *conn) readFrame(ctx context.Context, held *claim, size int) ([]byte, error) {
+	const hint = "a request of %d bytes; is the client using TLS or HTTP, or does it lack its SASL settings?"
 	switch {
-	case !r.Ok():
-		return req, 0, errors.New("the request's header is cut short")
-	case serves(key, version):
-	case key == kmsg.ApiVersions.Int16():
-		return req, correlationID, nil
-	default:
-		return req, 0, fmt.Errorf("API %d (%s) version %d is not served", key, kmsg.NameForKey(key), version)
+	case c.login == nil && size > limits.RequestBytes:
+		return nil, pastLimit("RequestBytes", limits.RequestBytes, hint, size)
+	case c.login == nil:
+		return c.intake.read(ctx, held, c.socket, c.in, size)
+	case size > limits.StrangerRequestBytes:
+		return nil, pastLimit("StrangerRequestBytes", limits.StrangerRequestBytes, hint, size)
 	}
-	req.Body = kmsg.RequestForKey(key)
-	req.Body.SetVersion(version)
-	if req.Body.IsFlexible() {
-		kmsg.SkipTags(&r)
-	}
-	if !r.Ok() || req.Body.ReadFrom(r.Src) != nil {
-		return req, 0, fmt.Errorf("malformed %s request, version %d", kmsg.NameForKey(key), version)
-	}
-	return req, correlationID, nil
+	// Strangers take nothing from the memory that others wait for, and the lobby keeps their time.
+	frame := make([]byte, size)
+	_, err := io.ReadFull(c.in, frame)
+	return frame, err
 }
 
-func (c *conn) answer(ctx context.Context, hangUp func()) {
+// decode fills in req, once there is memory for its arrays.
+func (c *conn) decode(ctx context.Context, held *claim, frame []byte, req *Request) (correlationID int32, err error) {
+	h, err := readHeader(frame, c.handler.Serves)
+	if req.ClientID = h.clientID; err != nil || h.request == nil {
+		return h.correlationID, err
+	}
+	name, limit := "RequestElements", limits.RequestElements
+	if c.login != nil {
+		name, limit = "StrangerRequestElements", limits.StrangerRequestElements
+	}
+	elements, ok := countElements(h.request, h.rest, limit)
+	if elements > limit {
+		return 0, pastLimit(name, limit, "the arrays of a %s request", kmsg.NameForKey(h.request.Key()))
+	}
+	if ok && elements > freeElements {
+		if err := c.intake.await(ctx, held, int64(elements)*elementCost); err != nil {
+			return 0, err
+		}
+	}
+	if req.Body = h.request; !ok || req.Body.ReadFrom(h.rest) != nil {
+		return 0, malformed("malformed %s request, version %d", kmsg.NameForKey(req.Body.Key()), req.Body.GetVersion())
+	}
+	return h.correlationID, nil
+}
+
+func (c *conn) answer(ctx context.Context, hangUp context.CancelCauseFunc) {
 	for req := range c.begun {
+		c.quietSince.Store(0)
 		reply := req.finish()
-		if reply.Close || reply.Body != nil && ctx.Err() == nil && c.write(req.correlationID, reply) != nil {
-			hangUp()
+		now := time.Now()
+		if reply.Mute > 0 {
+			c.mutedUntil.Store(now.Add(reply.Mute).UnixNano())
+		}
+		if reply.Body != nil {
+			c.metrics.observe(reply.Body, now.Sub(req.at))
+		}
+		if parts := reply.frame(req.correlationID); parts != nil && ctx.Err() == nil {
+			_ = c.socket.SetWriteDeadline(now.Add(limits.FrameTransfer))
+			if err := send(c.socket, parts); err != nil {
+				hangUp(err)
+			}
+		}
+		if reply.Close {
+			hangUp(nil)
 		}
 		if reply.Sent != nil {
 			reply.Sent()
 		}
-		c.Frames.Release(req.claim)
+		c.intake.release(&req.claim)
+		c.quietSince.Store(now.UnixNano())
 		c.unanswered.Done()
 	}
-}
-
-func (c *conn) write(correlationID int32, reply Reply) error {
-	head := kbin.AppendInt32(make([]byte, 4, 256), correlationID)
-	// A client must be able to read ApiVersions before it knows any version.
-	if reply.Body.IsFlexible() && reply.Body.Key() != kmsg.ApiVersions.Int16() {
-		head = append(head, 0)
-	}
-	if reply.Encoded == nil {
-		head = reply.Body.AppendTo(head)
-	}
-	parts, size := append(net.Buffers{head}, reply.Encoded...), -4
-	for _, part := range parts {
-		size += len(part)
-	}
-	binary.BigEndian.PutUint32(head, uint32(size))
-	_ = c.socket.SetWriteDeadline(time.Now().Add(limits.FrameTransfer))
-	_, err := parts.WriteTo(c.socket)
-	return err
 }

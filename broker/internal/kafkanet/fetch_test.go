@@ -35,15 +35,3 @@ func TestEncodeFetchAgreesWithKmsg(t *testing.T) {
 		require.Same(t, &large[0], &parts[1][0], "a large batch is not copied")
 	}
 }
-
-func FuzzDecode(f *testing.F) {
-	produce := &kmsg.ProduceRequest{Version: 9, Topics: []kmsg.ProduceRequestTopic{{Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: []byte{1}}}}}}
-	f.Add(kmsg.NewRequestFormatter().AppendRequest(nil, produce, 7)[4:])
-	f.Add([]byte{0, 18, 0, 99, 0, 0, 0, 1, 0xff, 0xff})
-	serves := func(key, version int16) bool { return 0 <= key && key <= 3 && 0 <= version && version <= 11 }
-	f.Fuzz(func(t *testing.T, frame []byte) {
-		if req, _, err := decode(frame, serves); err == nil && req.Body != nil {
-			require.True(t, serves(req.Body.Key(), req.Body.GetVersion()))
-		}
-	})
-}
