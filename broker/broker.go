@@ -21,6 +21,7 @@ import (
 	"github.com/tarn/tarn/broker/internal/fetchsession"
 	"github.com/tarn/tarn/broker/internal/kafkanet"
 	"github.com/tarn/tarn/broker/internal/owner"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/batch"
 	"github.com/tarn/tarn/internal/budget"
 	"github.com/tarn/tarn/internal/extent"
@@ -49,6 +50,7 @@ type Config struct {
 	Tables    TableReader
 	Validator Validator
 	Listener  net.Listener
+	Guard     *access.Guard
 	// Identity's NodeID may be negative, to have one chosen.
 	Identity metadata.Identity
 	Memory   budget.Shares

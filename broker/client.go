@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/kafkanet"
+	"github.com/tarn/tarn/internal/access"
 )
 
 // client is one connection.
@@ -47,6 +48,7 @@ func (c *client) Begin(ctx context.Context, req kafkanet.Request) func() kafkane
 	if req.Body == nil {
 		return func() kafkanet.Reply { return kafkanet.Reply{Body: apiVersionsTooNew()} }
 	}
+	ctx = access.With(ctx, c.broker.cfg.Guard.Caller(access.Anonymous, c.host).Requesting(kmsg.NameForKey(req.Body.Key())))
 	call := &call{Context: ctx, client: c, clientID: req.ClientID, size: req.Size}
 	return apisByKey()[req.Body.Key()].begin(c.broker.current.Load(), call, req.Body)
 }

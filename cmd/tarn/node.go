@@ -99,7 +99,7 @@ func (n *brokerNode) open(ctx context.Context) (err error) {
 	if n.srv, err = n.common.start(); err != nil {
 		return err
 	}
-	cfg.Logger, cfg.Registerer = n.srv.log, n.srv.metrics
+	cfg.Guard, cfg.Logger, cfg.Registerer = n.srv.guard, n.srv.log, n.srv.metrics
 	bucket, err := objstore.Open(ctx, n.bucket)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/pprof"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -13,10 +12,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/tarn/tarn/internal/access"
 )
 
 // serverFlags are those of every command that keeps running.
@@ -37,12 +37,20 @@ func (f *serverFlags) register(flags *pflag.FlagSet, httpAddr, logLevel string) 
 type server struct {
 	log     *zap.Logger
 	metrics *prometheus.Registry
-	// mux takes more handlers at any time.
-	mux  *http.ServeMux
+	guard   *access.Guard
+	// mux takes more routes at any time.
+	mux  mux
 	addr net.Addr
 
 	http  *http.Server
 	ready atomic.Pointer[func() error]
+}
+
+type mux struct{ *access.Mux }
+
+// Handle serves a handler to any user.
+func (m mux) Handle(pattern string, handler http.Handler) {
+	m.Add(access.API{Routes: []access.Route{{Pattern: pattern, Needs: access.LoggedIn, Handler: handler}}})
 }
 
 func (f *serverFlags) start() (*server, error) {
@@ -54,24 +62,11 @@ func (f *serverFlags) start() (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &server{log: log, metrics: prometheus.NewRegistry(), mux: http.NewServeMux(), addr: listener.Addr()}
+	s := &server{log: log, metrics: prometheus.NewRegistry(), guard: access.NewGuard(access.Config{}), addr: listener.Addr()}
 	s.setReady(func() error { return errors.New("starting") })
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-
-	s.mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
-	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
-	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := (*s.ready.Load())(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = fmt.Fprintln(w, "ok")
-	})
-	if f.pprof {
-		s.mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-		s.mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-		s.mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
-	}
+	s.mux = mux{access.NewMux(s.guard.Anonymously)}
+	s.mux.Add(f.routes(s))
 	s.http = &http.Server{
 		Handler:           s.mux,
 		ReadHeaderTimeout: 30 * time.Second,
@@ -89,7 +84,10 @@ func (f *serverFlags) start() (*server, error) {
 // setReady says what /readyz asks from now on.
 func (s *server) setReady(check func() error) { s.ready.Store(&check) }
 
-func (s *server) close() { _ = s.http.Close() }
+func (s *server) close() {
+	_ = s.http.Close()
+	s.guard.Close()
+}
 
 func newLogger(level, format string) (*zap.Logger, error) {
 	threshold, err := zapcore.ParseLevel(strings.ToLower(strings.TrimSpace(level)))
