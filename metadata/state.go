@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/quota"
 )
 
 // state is the decoded form of the mirrored keys. What its maps hold is never
@@ -23,6 +24,8 @@ type state struct {
 	names       map[string]ids.Topic
 	groups      map[string]map[string]string
 	checkpoints map[ids.Partition]*checkpoint
+	acls        aclSet
+	quotas      quota.Table
 	// lastWriter is the highest writer id given out.
 	lastWriter ids.Writer
 }
@@ -37,6 +40,8 @@ func newState() *state {
 		names:       map[string]ids.Topic{},
 		groups:      map[string]map[string]string{},
 		checkpoints: map[ids.Partition]*checkpoint{},
+		acls:        newACLSet(),
+		quotas:      quota.Table{},
 	}
 }
 
@@ -66,6 +71,10 @@ func (s *state) set(key string, value []byte, revision int64) (moved bool, err e
 		err = setIn(s.names, asText, name, value, revision, decodeJSON[ids.Topic])
 	case prefix == groupsPrefix:
 		err = setIn(s.groups, asText, name, value, revision, decodeJSON[map[string]string])
+	case prefix == aclsPrefix:
+		moved, err = false, s.acls.set(name, value, revision)
+	case prefix == quotasPrefix:
+		moved, err = false, setIn(s.quotas, quota.ParseEntity, name, value, revision, decodeJSON[quota.Rates])
 	case prefix == partitionsPrefix:
 		moved, err = s.setCheckpoint(name, value, revision)
 	case prefix == flushesPrefix:

@@ -142,7 +142,7 @@ func (c Caller) Operations(on Resource) Operations {
 }
 
 func (c Caller) allowed(on Resource) Operations {
-	return c.rules().allowed(c.principal, c.addr, on, false)
+	return c.rules().allowed(c.principal, c.addr, on)
 }
 
 func (c Caller) rules() *Rules {

@@ -3,6 +3,7 @@ package access
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // Operation is something that a caller does to a resource. The numbers are Kafka's.
@@ -96,6 +97,17 @@ var Cluster = Resource{Clusters, "kafka-cluster"}
 
 // Topic names a topic, which need not exist.
 func Topic(name string) Resource { return Resource{Topics, name} }
+
+// Subject returns the topic that governs a subject of the schema registry: the one
+// that it is the key or the value of, or else the topic of the subject's own name.
+func Subject(name string) Resource {
+	for _, suffix := range []string{"-value", "-key"} {
+		if topic, ok := strings.CutSuffix(name, suffix); ok && topic != "" {
+			return Topic(topic)
+		}
+	}
+	return Topic(name)
+}
 
 // Group names a consumer group.
 func Group(id string) Resource { return Resource{Groups, id} }

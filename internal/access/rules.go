@@ -1,9 +1,9 @@
 package access
 
 import (
-	"iter"
 	"net/netip"
 	"slices"
+	"sync"
 )
 
 // Wildcard is the literal name that matches every resource of a kind, and the host that matches every host.
@@ -25,9 +25,10 @@ type ACL struct {
 	Deny      bool      `json:"deny,omitempty"`
 }
 
-// Rules is a set of ACLs, arranged so that the cost of a check does not grow
-// with the ACLs of other principals or resources. It never changes. Nil is empty.
+// Rules is a set of ACLs, arranged so that the cost of a check or of a change
+// does not grow with the ACLs of other principals or resources. Nil is empty.
 type Rules struct {
+	mu       sync.RWMutex
 	patterns map[holder]*patterns
 }
 
@@ -38,7 +39,7 @@ type holder struct {
 
 type patterns struct {
 	literal, prefixed map[string][]grant
-	// lengths are those of the prefixes, in order.
+	// lengths holds, in order, that of every prefix, and perhaps of some that were removed.
 	lengths []int
 }
 
@@ -50,25 +51,52 @@ type grant struct {
 }
 
 // NewRules arranges ACLs.
-func NewRules(acls iter.Seq[ACL]) *Rules {
+func NewRules(acls ...ACL) *Rules {
 	r := &Rules{patterns: map[holder]*patterns{}}
-	for acl := range acls {
-		h := holder{acl.Principal, acl.Kind}
-		p := r.patterns[h]
-		if p == nil {
-			p = &patterns{literal: map[string][]grant{}, prefixed: map[string][]grant{}}
-			r.patterns[h] = p
-		}
-		names := p.literal
-		if acl.Prefixed {
-			names = p.prefixed
-			if i, found := slices.BinarySearch(p.lengths, len(acl.Name)); !found {
-				p.lengths = slices.Insert(p.lengths, i, len(acl.Name))
-			}
-		}
-		names[acl.Name] = append(names[acl.Name], acl.grant())
+	for _, acl := range acls {
+		r.Add(acl)
 	}
 	return r
+}
+
+// Add adds an ACL that is not in the set.
+func (r *Rules) Add(acl ACL) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := holder{acl.Principal, acl.Kind}
+	p := r.patterns[h]
+	if p == nil {
+		p = &patterns{literal: map[string][]grant{}, prefixed: map[string][]grant{}}
+		r.patterns[h] = p
+	}
+	if i, found := slices.BinarySearch(p.lengths, len(acl.Name)); acl.Prefixed && !found {
+		p.lengths = slices.Insert(p.lengths, i, len(acl.Name))
+	}
+	names := p.names(acl.Prefixed)
+	names[acl.Name] = append(names[acl.Name], acl.grant())
+}
+
+// Remove removes an ACL that is in the set.
+func (r *Rules) Remove(acl ACL) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := holder{acl.Principal, acl.Kind}
+	p := r.patterns[h]
+	names := p.names(acl.Prefixed)
+	i := slices.Index(names[acl.Name], acl.grant())
+	if names[acl.Name] = slices.Delete(names[acl.Name], i, i+1); len(names[acl.Name]) == 0 {
+		delete(names, acl.Name)
+	}
+	if len(p.literal)+len(p.prefixed) == 0 {
+		delete(r.patterns, h)
+	}
+}
+
+func (p *patterns) names(prefixed bool) map[string][]grant {
+	if prefixed {
+		return p.prefixed
+	}
+	return p.literal
 }
 
 func (a ACL) grant() grant {
@@ -129,23 +157,28 @@ func (v *verdict) addFamily(p *patterns, prefix string) {
 }
 
 func (r *Rules) held(principal string, kind Kind) [2]*patterns {
-	if r == nil {
-		return [2]*patterns{}
-	}
 	return [2]*patterns{r.patterns[holder{principal, kind}], r.patterns[holder{everyone, kind}]}
 }
 
-// allowed returns what some ACL allows and none denies: on the named resource,
-// or with family on names that start with its name and have no ACL of their own.
-func (r *Rules) allowed(principal string, from netip.Addr, on Resource, family bool) Operations {
+// allowed returns what some ACL allows on a resource, and none denies.
+func (r *Rules) allowed(principal string, from netip.Addr, on Resource) Operations {
+	if r == nil {
+		return 0
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return judge(r.held(principal, on.Kind), from, on.Name, false)
+}
+
+// judge sums up the ACLs on a name, or with family those on all the names that start with it.
+func judge(held [2]*patterns, from netip.Addr, name string, family bool) Operations {
 	v := verdict{from: from}
-	for _, p := range r.held(principal, on.Kind) {
+	for _, p := range held {
 		if p == nil {
 			continue
 		}
-		v.addFamily(p, on.Name)
-		if !family {
-			v.add(p.literal[on.Name])
+		if v.addFamily(p, name); !family {
+			v.add(p.literal[name])
 		}
 	}
 	return v.allow &^ v.deny
@@ -153,20 +186,23 @@ func (r *Rules) allowed(principal string, from netip.Addr, on Resource, family b
 
 // allowsSome reports whether the operation is allowed on any name at all.
 func (r *Rules) allowsSome(principal string, from netip.Addr, op Operation, kind Kind) bool {
-	for _, p := range r.held(principal, kind) {
+	if r == nil {
+		return false
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	held := r.held(principal, kind)
+	for _, p := range held {
 		if p == nil {
 			continue
 		}
 		for name := range p.literal {
-			if name == Wildcard {
-				name = ""
-			}
-			if r.allowed(principal, from, Resource{kind, name}, name == "").Has(op) {
+			if judge(held, from, name, name == Wildcard).Has(op) {
 				return true
 			}
 		}
 		for prefix := range p.prefixed {
-			if r.allowed(principal, from, Resource{kind, prefix}, true).Has(op) {
+			if judge(held, from, prefix, true).Has(op) {
 				return true
 			}
 		}

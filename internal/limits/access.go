@@ -12,10 +12,10 @@ const (
 
 	// QuotaEntities is how many users, client ids and pairs of them have quotas set.
 	QuotaEntities = 20_000
-	// QuotaMeters is how many clients' rates a broker tracks. Further clients share one meter.
+	// QuotaMeters is how many clients' rates a broker tracks. It forgets the longest idle.
 	QuotaMeters = 50_000
 	// Throttle is the longest that one request mutes a connection.
-	Throttle = 30 * time.Second
+	Throttle = 5 * time.Minute
 
 	// In an AuditWindow the audit log takes AuditEvents different logins, as many
 	// refusals, and as many events of strangers; of each, AuditEventsPerSource
