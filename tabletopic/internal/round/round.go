@@ -1,9 +1,10 @@
 // Package round stores what a round of conversion made. etcd holds only a
 // reference to it, so a round costs etcd the same whatever its size.
 //
-//	round      version:u8 shared:u8 [range] [file] [file] crc:u32
+//	round      version:u8 shared:u8 keyed:u8 rebuild:u8 [range] [file] [file] crc:u32
 //	range      partition extent
 //	file       schemaID specID entry
+//	changes    version:u8 [key:12 file row] crc:u32
 //	shelf      version:u8 [reference] crc:u32
 //	reference  number object:(writer seq) recordedMs
 //
@@ -29,6 +30,11 @@ const version = 1
 type Round struct {
 	// Shared is whether the topic's storage was shared when the round read it.
 	Shared bool
+	// Keyed says that a list of changes is stored beside the round. Each
+	// replaces or deletes whatever row the table has for its key.
+	Keyed bool
+	// Rebuild says that the round's rows replace those of its ranges.
+	Rebuild bool
 	// Ranges are sorted by partition, one for each.
 	Ranges             []Range
 	Files, DeadLetters []File
@@ -53,6 +59,8 @@ func (r *Round) Encode() []byte {
 	var w wire.Writer
 	w.Byte(version)
 	w.Bool(r.Shared)
+	w.Bool(r.Keyed)
+	w.Bool(r.Rebuild)
 	wire.WriteList(&w, r.Ranges, func(g *Range, w *wire.Writer) {
 		w.Int(int64(g.Partition))
 		g.Extent.Encode(w)
@@ -65,7 +73,7 @@ func (r *Round) Encode() []byte {
 // Decode is the inverse of Round.Encode.
 func Decode(data []byte) (*Round, error) {
 	in := open("round", data)
-	r := &Round{Shared: in.Bool()}
+	r := &Round{Shared: in.Bool(), Keyed: in.Bool(), Rebuild: in.Bool()}
 	r.Ranges = wire.ReadList(in, func(g *Range, in *wire.Reader) {
 		g.Partition = int32(in.Int())
 		g.Extent.Decode(in)
