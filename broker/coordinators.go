@@ -37,11 +37,11 @@ type coordinators struct {
 
 func (r *run) initCoordinators() {
 	r.producerIDs.reserve = r.store.ProducerIDs
-	r.groups = coordinator.NewShards(r.log.With(zap.String("topic", offsetsTopic)), r.assigned(offsetsTopic),
+	r.groups = coordinator.NewShards(r.log.With(zap.String("topic", offsetsTopic)), r.cfg.Memory.Coordinators, r.assigned(offsetsTopic),
 		func(context.Context, int32, int32) *group.Machine {
 			return group.New(group.Config{Cluster: groupCluster{r.store}, NewID: uuid.NewString, InitialRebalanceDelay: r.cfg.GroupInitialDelay})
 		})
-	r.transactions = coordinator.NewShards(r.log.With(zap.String("topic", transactionsTopic)), r.assigned(transactionsTopic),
+	r.transactions = coordinator.NewShards(r.log.With(zap.String("topic", transactionsTopic)), r.cfg.Memory.Coordinators, r.assigned(transactionsTopic),
 		func(ctx context.Context, index, epoch int32) *txn.Machine {
 			return txn.New(txn.Config{NewProducerID: r.producerIDs.take, SendMarkers: func(markers txn.Markers) {
 				go r.deliverMarkers(ctx, index, epoch, markers)

@@ -49,7 +49,7 @@ func startRun(ctx context.Context, b *Broker, writer *metadata.Writer) *run {
 	r.owner = owner.New(ctx, owner.Config{
 		Store: cfg.Store, Objects: cfg.Objects, Tables: cfg.Tables,
 		TailBytes: cfg.Memory.Tail, FlushBytes: cfg.FlushBytes, FlushInterval: cfg.FlushInterval, Freshness: cfg.TableFreshness,
-		OnGain: r.gained, Logger: cfg.Logger, Metrics: b.metrics,
+		Producers: cfg.Memory.Producers, OnGain: r.gained, Logger: cfg.Logger, Metrics: b.metrics,
 	}, writer)
 	r.initCoordinators()
 	r.owner.Start()

@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"encoding/binary"
-	"hash/crc32"
 	"io"
 	"net"
 	"os"
@@ -37,7 +35,7 @@ func TestBadRequestsAreRefusedAndTheServerGoesOn(t *testing.T) {
 			require.NoError(t, err)
 			return resp.Topics[0].Partitions[0]
 		}
-		flipped := rawBatch(10, func(*kmsg.RecordBatch) {})
+		flipped := harness.RawBatch(10, func(*kmsg.RecordBatch) {})
 		flipped[len(flipped)-3] ^= 1
 		for _, c := range []struct {
 			name  string
@@ -45,15 +43,15 @@ func TestBadRequestsAreRefusedAndTheServerGoesOn(t *testing.T) {
 			want  *kerr.Error
 		}{
 			{"a flipped bit", flipped, kerr.CorruptMessage},
-			{"too large", rawBatch(3000, func(*kmsg.RecordBatch) {}), kerr.MessageTooLarge},
-			{"a wrong count", rawBatch(10, func(b *kmsg.RecordBatch) { b.NumRecords = 2 }), kerr.InvalidRecord},
+			{"too large", harness.RawBatch(3000, func(*kmsg.RecordBatch) {}), kerr.MessageTooLarge},
+			{"a wrong count", harness.RawBatch(10, func(b *kmsg.RecordBatch) { b.NumRecords = 2 }), kerr.InvalidRecord},
 			{"no batch", []byte{}, kerr.InvalidRecord},
 		} {
 			reply := produce(c.batch)
 			require.Equal(t, c.want, kerr.ErrorForCode(reply.ErrorCode), c.name)
 			require.EqualValues(t, -1, reply.BaseOffset, c.name)
 		}
-		reply := produce(rawBatch(10, func(*kmsg.RecordBatch) {}))
+		reply := produce(harness.RawBatch(10, func(*kmsg.RecordBatch) {}))
 		require.NoError(t, kerr.ErrorForCode(reply.ErrorCode))
 		require.Zero(t, reply.BaseOffset, "a refused batch took an offset")
 	})
@@ -64,9 +62,10 @@ func TestBadRequestsAreRefusedAndTheServerGoesOn(t *testing.T) {
 			"a negative size":      {0xff, 0xff, 0xff, 0xff},
 			"half a header":        {0, 0, 0, 2, 0, 3},
 			"HTTP":                 []byte("GET / HTTP/1.1\r\n\r\n"),
-			"an unknown API":       rawFrame(9999, 0),
-			"an unknown version":   rawFrame(kmsg.Metadata, 999),
-			"a truncated body":     rawFrame(kmsg.Metadata, 1, 0x7f, 0xff, 0xff, 0xff),
+			"an unknown API":       harness.RawFrame(9999, 0),
+			"an unknown version":   harness.RawFrame(kmsg.Metadata, 999),
+			"a truncated body":     harness.RawFrame(kmsg.Metadata, 1, 0x7f, 0xff, 0xff, 0xff),
+			"too many topics":      harness.RawFrame(kmsg.Metadata, 1, append([]byte{0, 4, 0, 0}, make([]byte, 2<<18)...)...),
 		} {
 			conn, err := net.Dial("tcp", dev.Addr)
 			require.NoError(t, err)
@@ -78,6 +77,8 @@ func TestBadRequestsAreRefusedAndTheServerGoesOn(t *testing.T) {
 			require.Empty(t, reply, name)
 			require.NoError(t, conn.Close())
 		}
+		dev.WaitFor("past the limit RequestBytes")
+		dev.WaitFor("past the limit RequestElements")
 	})
 
 	t.Run("settings", func(t *testing.T) {
@@ -131,28 +132,4 @@ func TestDevThatCannotStartSaysWhyInOneLine(t *testing.T) {
 
 	bystander.Progress()
 	bystander.CheckTopic()
-}
-
-// rawBatch is a batch of one record, with a right checksum over what edit left.
-func rawBatch(valueBytes int, edit func(*kmsg.RecordBatch)) []byte {
-	record := kmsg.Record{Value: make([]byte, valueBytes)}
-	record.Length = int32(len(record.AppendTo(nil)) - 1)
-	now := time.Now().UnixMilli()
-	batch := kmsg.RecordBatch{
-		Magic: 2, FirstTimestamp: now, MaxTimestamp: now, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
-		NumRecords: 1, Records: record.AppendTo(nil),
-	}
-	edit(&batch)
-	raw := batch.AppendTo(nil)
-	binary.BigEndian.PutUint32(raw[8:], uint32(len(raw)-12))
-	binary.BigEndian.PutUint32(raw[17:], crc32.Checksum(raw[21:], crc32.MakeTable(crc32.Castagnoli)))
-	return raw
-}
-
-// rawFrame is a request with correlation id 1 and no client id.
-func rawFrame(key kmsg.Key, version uint16, body ...byte) []byte {
-	frame := binary.BigEndian.AppendUint32(nil, uint32(10+len(body)))
-	frame = binary.BigEndian.AppendUint16(frame, uint16(key))
-	frame = binary.BigEndian.AppendUint16(frame, version)
-	return append(append(frame, 0, 0, 0, 1, 0xff, 0xff), body...)
 }

@@ -106,7 +106,7 @@ func (l *Log) Producers(ctx context.Context) ([]extent.Producer, error) {
 			return nil, err
 		}
 	}
-	return extent.Forget(overlay(all, l.producers), time.Now()), nil
+	return extent.Forget(overlay(all, l.producers), limits.PartitionProducers, time.Now()), nil
 }
 
 // Held returns the first offset that is still stored, or End. It is below Start

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/wire"
 )
 
@@ -91,7 +92,7 @@ func pageOver(children []extent.Extent, span extent.Span) extent.Extent {
 func (w *Writer) shrink(ctx context.Context, logs []*Log) (objects []ids.Object, err error) {
 	for _, l := range logs {
 		if l.olderProducers == nil {
-			l.producers = extent.Forget(slices.Clone(l.producers), time.Now())
+			l.producers = extent.Forget(slices.Clone(l.producers), limits.PartitionProducers, time.Now())
 		}
 	}
 	for {

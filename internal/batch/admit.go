@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 
@@ -67,16 +68,12 @@ func Admit(b Batch, r Rules) error {
 		be.PutUint16(b[attributesAt:], b.attributes()&^logAppendTimeFlag)
 		b.seal()
 	}
-	if b.Codec() != None {
-		inflating <- struct{}{}
-		defer func() { <-inflating }()
-	}
 	var (
 		index  int32
 		newest int64 = -1
 		bad    *Error
 	)
-	err := b.Each(func(rec *Record) error {
+	err := b.eachProduced(func(rec *Record) error {
 		if rec.Offset != int64(index) {
 			return refuse(invalidRecord, "record %d of the batch has offset delta %d", index, rec.Offset)
 		}
@@ -105,6 +102,19 @@ func Admit(b Batch, r Rules) error {
 		b.seal()
 	}
 	return nil
+}
+
+func (b Batch) eachProduced(fn func(*Record) error) error {
+	if b.Codec() == None {
+		return b.each(usualBytes, fn)
+	}
+	inflating <- struct{}{}
+	err := b.each(usualBytes, fn)
+	<-inflating
+	if errors.Is(err, errTooLarge) {
+		return b.eachHuge(&hugeProduced, fn)
+	}
+	return err
 }
 
 // admitHeader checks in Kafka's order, so that a batch with two faults gets the same code.

@@ -155,6 +155,17 @@ func TestDecompressionIsBounded(t *testing.T) {
 	}
 }
 
+func TestAHugeBatchWithinTheLimitIsWhole(t *testing.T) {
+	value := bytes.Repeat([]byte("tarn"), usualBytes/3)
+	for _, codec := range codecs {
+		builder := NewBuilder(Options{Codec: codec})
+		builder.Add(&Record{Value: value})
+		b := builder.Finish()
+		require.NoError(t, Admit(b, Rules{}), codec)
+		require.True(t, bytes.Equal(value, recordsOf(t, b)[0].Value), codec)
+	}
+}
+
 func TestAdmitAllocatesNothingPerRecord(t *testing.T) {
 	const records = 2000
 	for _, codec := range codecs {

@@ -60,17 +60,25 @@ var (
 		return d
 	}}
 
-	zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
-		d, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(limits.DecompressedBatch))
-		must(err)
-		return d
-	})
+	// zstdDecoders has one for each limit.
+	zstdDecoders = map[int]func() *zstd.Decoder{
+		usualBytes:               zstdDecoder(usualBytes),
+		limits.DecompressedBatch: zstdDecoder(limits.DecompressedBatch),
+	}
 	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
 		e, err := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithWindowSize(limits.MiB))
 		must(err)
 		return e
 	})
 )
+
+func zstdDecoder(limit uint64) func() *zstd.Decoder {
+	return sync.OnceValue(func() *zstd.Decoder {
+		d, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(limit))
+		must(err)
+		return d
+	})
+}
 
 // must is for calls whose only faults are wrong constants or a failing write to memory.
 func must(err error) {
@@ -79,20 +87,21 @@ func must(err error) {
 	}
 }
 
-// decompress decodes src into buf, which is empty, growing it as needed.
-func (c Codec) decompress(buf, src []byte) (plain []byte, err error) {
+// decompress decodes src into buf, which is empty, growing it as needed. Past
+// limit, the error is errTooLarge.
+func (c Codec) decompress(buf, src []byte, limit int) (plain []byte, err error) {
 	switch c {
 	case Gzip, LZ4:
-		plain, err = inflate(c, buf, src)
+		plain, err = inflate(c, buf, src, limit)
 	case Snappy:
-		plain, err = unsnappy(buf, src)
+		plain, err = unsnappy(buf, src, limit)
 	case Zstd:
-		plain, err = zstdDecoder().DecodeAll(src, buf)
+		plain, err = zstdDecoders[limit]().DecodeAll(src, buf)
 	default:
 		return nil, refuse(unsupportedCompression, "the record batch is compressed with unknown %s", c)
 	}
-	if errors.Is(err, errTooLarge) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-		return nil, refuse(messageTooLarge, "the record batch decompresses to more than %d MiB", limits.DecompressedBatch/limits.MiB)
+	if errors.Is(err, errTooLarge) || errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		return nil, errTooLarge
 	}
 	if err != nil {
 		// The CRC was right, so sending it again cannot help, and CORRUPT_MESSAGE would ask for that.
@@ -101,7 +110,7 @@ func (c Codec) decompress(buf, src []byte) (plain []byte, err error) {
 	return plain, nil
 }
 
-func inflate(c Codec, buf, src []byte) ([]byte, error) {
+func inflate(c Codec, buf, src []byte, limit int) ([]byte, error) {
 	in := inflaters.Get().(*inflater)
 	defer func() {
 		in.src.Reset(nil)
@@ -121,12 +130,12 @@ func inflate(c Codec, buf, src []byte) ([]byte, error) {
 		// With room for a whole block, lz4 decodes in place and saves a copy.
 		const block = 64 * limits.KiB
 		if cap(buf)-len(buf) < block {
-			buf = slices.Grow(buf, max(block, min(len(buf), limits.DecompressedBatch-len(buf))))
+			buf = slices.Grow(buf, max(block, min(3*len(buf), limit-len(buf))))
 		}
 		n, err := r.Read(buf[len(buf):cap(buf)])
 		buf = buf[:len(buf)+n]
 		switch {
-		case len(buf) > limits.DecompressedBatch:
+		case len(buf) > limit:
 			return nil, errTooLarge
 		case errors.Is(err, io.EOF):
 			return buf, nil
@@ -143,9 +152,9 @@ const (
 	xerialHeaderSize = 16
 )
 
-func unsnappy(buf, src []byte) ([]byte, error) {
+func unsnappy(buf, src []byte, limit int) ([]byte, error) {
 	if len(src) < xerialHeaderSize || string(src[:len(xerialMagic)]) != xerialMagic {
-		return appendSnappyBlock(buf, src)
+		return appendSnappyBlock(buf, src, limit)
 	}
 	var err error
 	for src = src[xerialHeaderSize:]; len(src) > 0 && err == nil; {
@@ -153,18 +162,18 @@ func unsnappy(buf, src []byte) ([]byte, error) {
 			return nil, io.ErrUnexpectedEOF
 		}
 		end := 4 + int(be.Uint32(src))
-		buf, err = appendSnappyBlock(buf, src[4:end])
+		buf, err = appendSnappyBlock(buf, src[4:end], limit)
 		src = src[end:]
 	}
 	return buf, err
 }
 
-func appendSnappyBlock(buf, block []byte) ([]byte, error) {
+func appendSnappyBlock(buf, block []byte, limit int) ([]byte, error) {
 	n, err := snappy.DecodedLen(block)
 	if err != nil {
 		return nil, err
 	}
-	if n > limits.DecompressedBatch-len(buf) {
+	if n > limit-len(buf) {
 		return nil, errTooLarge
 	}
 	buf = slices.Grow(buf, n)

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"encoding/binary"
+	"errors"
 	"sync"
 
 	"github.com/tarn/tarn/internal/limits"
@@ -25,11 +26,18 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-// One rare, huge batch must not pin its buffers in the pool.
 const (
-	pooledBytes   = 8 * limits.MiB
+	// usualBytes is more than all but rare batches decompress to.
+	usualBytes = 8 * limits.MiB
+	// One rare, huge batch must not pin its buffers in the pool.
+	pooledBytes   = 2 * usualBytes
 	pooledHeaders = 1024
 )
+
+// Batches that decompress to more than usualBytes take turns, so that their
+// memory does not grow with the number of clients. Producers have a turn of
+// their own, which no background job can hold.
+var hugeProduced, hugeStored sync.Mutex
 
 func (s *scratch) release() {
 	headers := s.record.Headers
@@ -43,14 +51,32 @@ func (s *scratch) release() {
 
 // Each calls fn with each record in turn, and stops at fn's first error, which
 // it returns. The record and its bytes are valid only during the call, and fn
-// must not change the bytes. A malformed batch gives an *Error.
+// must not change the bytes, or read another batch. A malformed batch gives an *Error.
 func (b Batch) Each(fn func(*Record) error) error {
+	if err := b.each(usualBytes, fn); !errors.Is(err, errTooLarge) {
+		return err
+	}
+	return b.eachHuge(&hugeStored, fn)
+}
+
+func (b Batch) eachHuge(turn *sync.Mutex, fn func(*Record) error) error {
+	turn.Lock()
+	defer turn.Unlock()
+	err := b.each(limits.DecompressedBatch, fn)
+	if errors.Is(err, errTooLarge) {
+		return refuse(messageTooLarge, "past the limit DecompressedBatch: the record batch decompresses to more than %d MiB", limits.DecompressedBatch/limits.MiB)
+	}
+	return err
+}
+
+// each fails with errTooLarge before the first record, or not at all.
+func (b Batch) each(limit int, fn func(*Record) error) error {
 	s := scratches.Get().(*scratch)
 	defer s.release()
 
 	data := []byte(b[HeaderSize:])
 	if codec := b.Codec(); codec != None && len(data) > 0 {
-		plain, err := codec.decompress(s.plain[:0], data)
+		plain, err := codec.decompress(s.plain[:0], data, limit)
 		if err != nil {
 			return err
 		}

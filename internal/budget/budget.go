@@ -30,8 +30,13 @@ type Shares struct {
 	Compaction int64
 	// Tables bounds conversion to Parquet, and reading back from it.
 	Tables int64
-	// Connections is a count. What they hold comes out of the rest.
-	Connections int
+
+	// These come out of the rest, and are seldom reached.
+
+	// Coordinators bounds groups with their offsets, and again transactional ids.
+	Coordinators int64
+	// Connections and Producers are counts.
+	Connections, Producers int
 }
 
 // Divide splits total bytes.
@@ -46,7 +51,9 @@ func Divide(total int64) Shares {
 		Compaction: 5 * percent,
 		Tables:     15 * percent,
 
-		Connections: int(total / limits.ConnectionMemory),
+		Coordinators: limits.CoordinatorMemory * percent,
+		Connections:  int(total / limits.ConnectionMemory),
+		Producers:    int(total / limits.ProducerMemory),
 	}
 }
 

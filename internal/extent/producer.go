@@ -34,11 +34,11 @@ type Sent struct {
 	Timestamp                   int64
 }
 
-// Forget removes, in place, the producers that a partition need not or cannot
-// remember. One with an open transaction always stays.
-func Forget(producers []Producer, now time.Time) []Producer {
+// Forget removes, in place, the producers that are idle, or not among the most
+// recent. One with an open transaction always stays.
+func Forget(producers []Producer, most int, now time.Time) []Producer {
 	oldest := now.Add(-limits.ProducerIdle).UnixMilli()
-	surplus := len(producers) - limits.PartitionProducers
+	surplus := len(producers) - max(most, 1)
 	if surplus > 0 {
 		writes := make([]int64, len(producers))
 		for i := range producers {

@@ -16,6 +16,12 @@ const (
 	// CoordinatorSweepRecords bounds the tombstones in one batch of a sweep.
 	CoordinatorSweepRecords = 2000
 
+	// CoordinatorMemory is the percentage of --memory for a broker's groups and
+	// offsets, and again for its transactional ids.
+	CoordinatorMemory = 8
+	// ShardGroups bounds the groups in each of the 50 partitions of __consumer_offsets.
+	ShardGroups = 2000
+
 	// MinSessionTimeout and MaxSessionTimeout bound a classic member's session.
 	MinSessionTimeout = 6 * time.Second
 	MaxSessionTimeout = 30 * time.Minute
@@ -39,6 +45,8 @@ const (
 	MaxTransactionTimeout = 15 * time.Minute
 	// TransactionalIDRetention is how long an idle transactional id is remembered.
 	TransactionalIDRetention = 7 * 24 * time.Hour
+	// CrowdedTransactionalIDRetention replaces it at CoordinatorMemory.
+	CrowdedTransactionalIDRetention = time.Hour
 	// TransactionSettleWait is how long a request waits for the markers of the
 	// transaction before it, until it gets CONCURRENT_TRANSACTIONS.
 	TransactionSettleWait = 2 * time.Second

@@ -9,6 +9,9 @@ const (
 	// PartitionProducers is how many idempotent producers a partition knows.
 	// Past it, those that have been silent longest are forgotten.
 	PartitionProducers = 10_000
+	// ProducerMemory is how much of --memory lets a broker know one more
+	// producer of one partition.
+	ProducerMemory = 2 * KiB
 	// ProducerIdle is how long a silent producer is known, as in Kafka.
 	ProducerIdle = 24 * time.Hour
 )

@@ -84,6 +84,9 @@ type Entry struct {
 type Step struct {
 	// Now is the time in Unix milliseconds.
 	Now int64
+	// Full says that the broker has no memory for more state of this kind. What
+	// the machine has goes on working.
+	Full bool
 	// Records describe changes that the machine has already made. They are one
 	// atomic batch. If the log refuses it, the machine is loaded afresh.
 	Records []Record

@@ -32,9 +32,11 @@ type shard[M Machine] struct {
 	stop   context.CancelCauseFunc
 	loaded atomic.Bool
 	queued chan struct{}
+	full   func() bool
 
 	mu      sync.Mutex
 	machine M
+	account account
 	queue   []heldStep
 	alarm   *time.Timer
 	alarmAt int64 // zero when the alarm is not set
@@ -49,6 +51,7 @@ func (sh *shard[M]) load() error {
 	err := sh.log.Replay(sh.ctx, func(b batch.Batch) error {
 		entry, err := decode(b)
 		if err == nil {
+			sh.account.note(entry.Records)
 			err = sh.machine.Apply(entry)
 		}
 		if err != nil {
@@ -73,7 +76,7 @@ func (sh *shard[M]) step(input func(M, *Step)) (wrote bool, err error) {
 	if sh.ctx.Err() != nil {
 		return false, kerr.NotCoordinator
 	}
-	s := Step{Now: time.Now().UnixMilli()}
+	s := Step{Now: time.Now().UnixMilli(), Full: sh.full()}
 	input(sh.machine, &s)
 
 	held := heldStep{effects: s.Effects}
@@ -84,12 +87,15 @@ func (sh *shard[M]) step(input func(M, *Step)) (wrote bool, err error) {
 			return false, refusal(err)
 		}
 		held.waits = append(held.waits, wait)
+		sh.account.note(s.Records)
 	}
 	if s.Proposal != nil {
 		if _, wait, refused := sh.log.Append(encode(*s.Proposal, s.Now)); refused != nil {
 			err = refusal(refused)
 		} else if held.waits = append(held.waits, wait); sh.machine.Apply(*s.Proposal) != nil {
 			sh.stop(errors.New("the coordinator cannot read its own record"))
+		} else {
+			sh.account.note(s.Proposal.Records)
 		}
 	}
 	sh.hold(held)
@@ -179,6 +185,7 @@ func (sh *shard[M]) close() {
 	sh.stop(nil)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
+	sh.account.close()
 	if sh.alarm != nil {
 		sh.alarm.Stop()
 	}

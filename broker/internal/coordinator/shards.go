@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,6 +29,11 @@ type Shards[M Machine] struct {
 	logger     *zap.Logger
 	assigned   func() []int32
 	newMachine func(ctx context.Context, index, epoch int32) M
+	// memory bounds used, which is what the machines hold, in bytes.
+	memory int64
+	used   atomic.Int64
+	// warnedAt is when the operator was last told that it is reached, in Unix seconds.
+	warnedAt atomic.Int64
 
 	mu     sync.RWMutex
 	shards map[int32]*shard[M]
@@ -36,8 +42,8 @@ type Shards[M Machine] struct {
 // NewShards returns an empty set. assigned lists the partitions for which Run
 // has been called or soon will be. newMachine makes a blank machine for each
 // load of a partition; its context ends when that machine is discarded.
-func NewShards[M Machine](logger *zap.Logger, assigned func() []int32, newMachine func(ctx context.Context, index, epoch int32) M) *Shards[M] {
-	return &Shards[M]{logger: logger, assigned: assigned, newMachine: newMachine, shards: map[int32]*shard[M]{}}
+func NewShards[M Machine](logger *zap.Logger, memory int64, assigned func() []int32, newMachine func(ctx context.Context, index, epoch int32) M) *Shards[M] {
+	return &Shards[M]{logger: logger, memory: memory, assigned: assigned, newMachine: newMachine, shards: map[int32]*shard[M]{}}
 }
 
 // Run serves a partition until its ownership ends.
@@ -64,7 +70,7 @@ func (ss *Shards[M]) Run(log Log) {
 }
 
 func (ss *Shards[M]) runOnce(owned context.Context, log Log) error {
-	sh := &shard[M]{log: log, queued: make(chan struct{}, 1)}
+	sh := &shard[M]{log: log, queued: make(chan struct{}, 1), full: ss.full, account: newAccount(&ss.used)}
 	sh.ctx, sh.stop = context.WithCancelCause(owned)
 	defer sh.close()
 	sh.machine = ss.newMachine(sh.ctx, log.Index(), log.Epoch())
@@ -81,6 +87,16 @@ func (ss *Shards[M]) runOnce(owned context.Context, log Log) error {
 	}
 	sh.release(owned)
 	return context.Cause(sh.ctx)
+}
+
+func (ss *Shards[M]) full() bool {
+	if ss.used.Load() < ss.memory {
+		return false
+	}
+	if now, last := time.Now().Unix(), ss.warnedAt.Load(); now-last >= 60 && ss.warnedAt.CompareAndSwap(last, now) {
+		ss.logger.Warn("past the limit CoordinatorMemory: refusing new ids and offsets; delete unused groups, or add --memory or brokers", zap.Int64("limit", ss.memory))
+	}
+	return true
 }
 
 // Each gives every machine one input. A partition that leaves meanwhile is

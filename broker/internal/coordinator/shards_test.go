@@ -118,7 +118,7 @@ type rig struct {
 func withRig(t *testing.T, test func(*testing.T, rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig{t: t, log: &faultyLog{done: make(chan struct{})}}
-		r.Shards = NewShards(zap.NewNop(), r.log.assigned, func(context.Context, int32, int32) *diary { return &diary{} })
+		r.Shards = NewShards(zap.NewNop(), 1<<20, r.log.assigned, func(context.Context, int32, int32) *diary { return &diary{} })
 		r.depose = sync.OnceFunc(func() { close(r.log.done) })
 		defer r.depose()
 		go r.Run(r.log)

@@ -58,6 +58,9 @@ func (m *Machine) Join(s *step, client Client, req *kmsg.JoinGroupRequest, reply
 	case (g == nil || g.consumer != nil) && req.MemberID != "":
 		err = kerr.UnknownMemberID
 	default:
+		if err = m.admit(s, req.Group); err != nil {
+			break
+		}
 		if g = m.ensure(req.Group); g.consumer != nil {
 			m.forgetMembership(s, g)
 		}

@@ -91,6 +91,9 @@ func nameBytes(names []string) (n int) {
 // ConsumerHeartbeat handles a request that has passed CheckConsumerHeartbeat.
 func (m *Machine) ConsumerHeartbeat(s *step, client Client, req *kmsg.ConsumerGroupHeartbeatRequest) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
 	if req.MemberEpoch == epochJoin {
+		if err := m.admit(s, req.Group); err != nil {
+			return nil, err
+		}
 		if err := m.convert(s, m.ensure(req.Group)); err != nil {
 			return nil, err
 		}

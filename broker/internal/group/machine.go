@@ -105,6 +105,19 @@ func (m *Machine) Start(s *step) {
 	m.timers.Set(&m.sweep, s.Now+limits.CoordinatorSweepInterval.Milliseconds(), m.expire)
 }
 
+// admit refuses a group that is new, unless there is room for it.
+func (m *Machine) admit(s *step, id string) error {
+	switch {
+	case m.groups[id] != nil:
+		return nil
+	case s.Full:
+		return failf(coordinator.ErrFull, "The coordinator is past the limit CoordinatorMemory.")
+	case len(m.groups) >= limits.ShardGroups:
+		return failf(coordinator.ErrFull, "The coordinator is past the limit ShardGroups (%d).", limits.ShardGroups)
+	}
+	return nil
+}
+
 // ensure returns a group, which it creates if need be.
 func (m *Machine) ensure(id string) *group {
 	g := m.groups[id]

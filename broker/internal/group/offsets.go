@@ -136,6 +136,11 @@ func (m *Machine) Commit(s *step, c *Commit) error {
 		if o.check() != nil {
 			continue
 		}
+		if s.Full { // so the group exists
+			if _, known := m.groups[c.Group].offsets[partition{o.topic.Name, o.index}]; !known {
+				return coordinator.ErrFull
+			}
+		}
 		value := offset{topicID: o.topic.ID, offset: o.offset, leaderEpoch: o.leaderEpoch, metadata: o.metadata, committedAt: s.Now, expiresAt: -1}
 		if c.RetentionMs != -1 {
 			value.expiresAt = s.Now + c.RetentionMs
@@ -157,7 +162,7 @@ func (m *Machine) admitCommit(s *step, c *Commit) error {
 	case len(c.Group) > limits.CoordinatorNameBytes:
 		return kerr.InvalidGroupID
 	case g == nil && c.Generation < 0:
-		return nil
+		return m.admit(s, c.Group)
 	case g == nil && c.KnowsEpochs:
 		return kerr.GroupIDNotFound
 	case g == nil:

@@ -133,6 +133,7 @@ func (o *Owner) flushLoop(ctx context.Context) {
 			if mark, err = o.flush(ctx, mark, batches, endEntry); err != nil {
 				o.end(err)
 			}
+			o.limitProducers()
 			continue
 		}
 		timer.Reset(wait)

@@ -51,6 +51,8 @@ type Config struct {
 	Tables  TableReader
 	// TailBytes bounds the batches in memory, flushed or not.
 	TailBytes int64
+	// Producers bounds those that all partitions together know.
+	Producers int
 	// A flush starts at FlushBytes, or when a batch is FlushInterval old.
 	FlushBytes    int64
 	FlushInterval time.Duration

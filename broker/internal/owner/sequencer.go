@@ -178,6 +178,11 @@ func (s *sequencer) applyProducer(a *appended) {
 	s.producers[p.ID], a.producer = p, p
 	// The slack spreads the cost of forgetting over many new producers.
 	if len(s.producers) > len(s.open)+limits.PartitionProducers*9/8 {
-		s.remember(extent.Forget(s.known(), time.UnixMilli(a.at)))
+		s.forget(limits.PartitionProducers, time.UnixMilli(a.at))
 	}
+}
+
+// forget keeps the most recent producers, and those with an open transaction.
+func (s *sequencer) forget(most int, now time.Time) {
+	s.remember(extent.Forget(s.known(), most, now))
 }

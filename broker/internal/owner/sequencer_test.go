@@ -111,3 +111,9 @@ func TestEntryFormatIsPinned(t *testing.T) {
 	_, _, err = decodeEntry(entry)
 	require.ErrorContains(t, err, "WAL entry format 2 is newer")
 }
+
+func TestOnlyThePartitionsThatKnowMostProducersForget(t *testing.T) {
+	require.Equal(t, 45, fairShare([]int{1000, 3, 500, 7}, 100))
+	require.Equal(t, 25, fairShare([]int{90, 90, 90, 90}, 100))
+	require.Equal(t, 7, fairShare([]int{3, 7}, 100))
+}

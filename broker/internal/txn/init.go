@@ -28,6 +28,9 @@ func CheckTimeout(ms int32) error {
 // transaction is aborted first, and the caller is told to try again.
 func (m *Machine) Init(s *step, id string, timeoutMs int32, had *coordinator.Producer) (coordinator.Producer, error) {
 	t := m.transactions[id]
+	if t == nil && s.Full {
+		return producer{}, coordinator.ErrFull
+	}
 	if t == nil {
 		t = &transaction{id: id, producer: producer{ID: -1, Epoch: lastEpoch}, nextID: -1}
 		had = nil

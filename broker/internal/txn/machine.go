@@ -132,8 +132,12 @@ func (m *Machine) sorted() []*transaction {
 // expire forgets idle transactional ids. A large sweep takes several steps.
 func (m *Machine) expire(s *step) {
 	next := s.Now + limits.CoordinatorSweepInterval.Milliseconds()
+	retention := limits.TransactionalIDRetention
+	if s.Full {
+		retention = limits.CrowdedTransactionalIDRetention
+	}
 	for id, t := range m.transactions {
-		if t.state == ongoing || t.preparing() || t.updatedAt+limits.TransactionalIDRetention.Milliseconds() > s.Now {
+		if t.state == ongoing || t.preparing() || t.updatedAt+retention.Milliseconds() > s.Now {
 			continue
 		}
 		if len(s.Records) == limits.CoordinatorSweepRecords {

@@ -111,18 +111,18 @@ func readRow(batch arrow.RecordBatch, i int) Row {
 		case name == "_kafka":
 			row.Partition = field(column, "partition").(*array.Int32).Value(i)
 			row.Offset = field(column, "offset").(*array.Int64).Value(i)
-			row.Key = binary(field(column, "key"), i)
+			row.Key = bytesAt(field(column, "key"), i)
 			row.Tombstone = field(column, "tombstone").GetOneForMarshal(i) == true
 			headers := field(column, "headers").(array.ListLike)
 			from, to := headers.ValueOffsets(i)
 			for h := int(from); h < int(to); h++ {
 				row.Headers = append(row.Headers, kgo.RecordHeader{
 					Key:   field(headers.ListValues(), "key").ValueStr(h),
-					Value: binary(field(headers.ListValues(), "value"), h),
+					Value: bytesAt(field(headers.ListValues(), "value"), h),
 				})
 			}
 		case name == "value" && column.DataType().ID() == arrow.BINARY:
-			row.Value = binary(column, i)
+			row.Value = bytesAt(column, i)
 		default:
 			row.Columns[name] = column.GetOneForMarshal(i)
 		}
@@ -138,7 +138,7 @@ func field(parent arrow.Array, name string) arrow.Array {
 	return parent.(*array.Struct).Field(i)
 }
 
-func binary(column arrow.Array, i int) []byte {
+func bytesAt(column arrow.Array, i int) []byte {
 	if column.IsNull(i) {
 		return nil
 	}

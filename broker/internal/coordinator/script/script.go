@@ -2,11 +2,12 @@
 //
 // A file is a list of cases in the datadriven format: the word run, lines of
 // commands, a line of dashes, and what the commands print. A command is a verb,
-// then words and key=value pairs. Three verbs are built in:
+// then words and key=value pairs. Four verbs are built in:
 //
 //	wait DURATION   moves the clock on, firing timers
 //	move            loads a new machine from the log, as the next owner would
 //	compact         keeps only the last record of each key
+//	full [no]       says that the broker has no memory for more state, or has again
 //
 // `go test -rewrite` brings the expected output up to date.
 package script
@@ -34,6 +35,7 @@ type Stage[M coordinator.Machine] struct {
 	blank   func() M
 	log     []coordinator.Entry
 	now     int64
+	full    bool
 	printed strings.Builder
 }
 
@@ -46,7 +48,7 @@ func NewStage[M coordinator.Machine](t *testing.T, blank func() M) *Stage[M] {
 
 // Step gives the machine one input.
 func (st *Stage[M]) Step(input func(*coordinator.Step)) {
-	s := coordinator.Step{Now: st.now}
+	s := coordinator.Step{Now: st.now, Full: st.full}
 	input(&s)
 	for i := range s.Records {
 		s.Records[i].Time = st.now
@@ -126,6 +128,8 @@ func (st *Stage[M]) Play(path string, verbs map[string]func(Command)) {
 			switch verb := words[0]; verb {
 			case "wait":
 				st.Wait(c.duration(c.Word(0)))
+			case "full":
+				st.full = len(c.words) == 0
 			case "move":
 				st.Move()
 			case "compact":
