@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,13 +59,19 @@ func StatusOf(err error) int {
 type Handler func(*http.Request) (any, error)
 
 func (h Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	body, err := h(req)
-	status := http.StatusOK
-	if err != nil {
-		if body, status = (&Error{Message: err.Error()}), StatusOf(err); status == 0 {
-			status = http.StatusServiceUnavailable
-		}
+	if body, err := h(req); err != nil {
+		Refuse(w, cmp.Or(StatusOf(err), http.StatusServiceUnavailable), err.Error())
+	} else {
+		reply(w, http.StatusOK, body)
 	}
+}
+
+// Refuse answers with an Error.
+func Refuse(w http.ResponseWriter, status int, message string) {
+	reply(w, status, &Error{Message: message})
+}
+
+func reply(w http.ResponseWriter, status int, body any) {
 	header := w.Header()
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
