@@ -43,6 +43,9 @@ type TableState struct {
 	Shelved int64       `json:"shelved,omitempty"`
 	// Swapped is the number of the last round that needs nothing more.
 	Swapped int64 `json:"swapped,omitempty"`
+	// Shared is set once the log may point at the table's files.
+	Shared bool        `json:"shared,omitempty"`
+	Health TableHealth `json:"health,omitzero"`
 
 	revision int64
 }

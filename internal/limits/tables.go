@@ -11,6 +11,8 @@ const (
 	HotRounds = 64
 	// TableSnapshots is how many snapshots a table keeps.
 	TableSnapshots = 100
+	// RecentSnapshots is how many of those follow each other without a gap.
+	RecentSnapshots = 64
 	// TableMetadataFiles is how many replaced metadata files a table keeps.
 	TableMetadataFiles = 5
 	// CachedTables is how many tables' metadata a process keeps parsed.

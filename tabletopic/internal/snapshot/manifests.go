@@ -2,10 +2,9 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -13,53 +12,135 @@ import (
 
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
-	"github.com/tarn/tarn/objstore"
+	"github.com/tarn/tarn/tabletopic/internal/catalog"
 	"github.com/tarn/tarn/tabletopic/internal/layout"
 )
 
-// writer writes the files of one new snapshot.
+// writer makes one new snapshot from the files of another. Nothing is written before finish.
 type writer struct {
-	bucket   objstore.Bucket
-	dir      layout.Dir
+	table    *catalog.Table
 	id       ids.Object
 	snapshot int64
+	from     *table.Snapshot
+
+	// manifests stay as they are, and kept is what is left of those that lost files.
+	manifests []iceberg.ManifestFile
+	kept      []*manifest
+	removed   []Entry
+	// changes record the files that come and go.
+	changes pile
 }
 
-func (w *writer) writeManifest(ctx context.Context, schema *iceberg.Schema, spec iceberg.PartitionSpec, entries []iceberg.ManifestEntry) (iceberg.ManifestFile, error) {
+// remove takes files out, or returns ErrGone.
+func (w *writer) remove(ctx context.Context, urls []string) error {
+	missing, err := w.drop(ctx, urls, false)
+	for url := range missing {
+		return fmt.Errorf("%w: %s", ErrGone, url)
+	}
+	return err
+}
+
+// drop takes files out, and returns those that it did not find. Unless a file
+// may be listed twice, it reads manifests only until it has found them all.
+// That is soon, since it starts with the newest and upkeep works on new files.
+func (w *writer) drop(ctx context.Context, urls []string, twice bool) (missing map[string]bool, err error) {
+	wanted, missing := map[string]bool{}, map[string]bool{}
+	for _, url := range urls {
+		wanted[url], missing[url] = true, true
+	}
+	slices.SortStableFunc(w.manifests, func(a, b iceberg.ManifestFile) int { return cmp.Compare(b.MinSequenceNum(), a.MinSequenceNum()) })
+	var untouched []iceberg.ManifestFile
+	for _, file := range w.manifests {
+		if len(wanted) == 0 || len(missing) == 0 && !twice {
+			untouched = append(untouched, file)
+			continue
+		}
+		m, err := readManifest(ctx, w.table.Bucket, file)
+		if err != nil {
+			return nil, err
+		}
+		before := len(m.entries)
+		m.entries = slices.DeleteFunc(m.entries, func(e iceberg.ManifestEntry) bool {
+			url := e.DataFile().FilePath()
+			if wanted[url] {
+				delete(missing, url)
+				sequence := e.SequenceNum()
+				w.removed = append(w.removed, m.entry(e))
+				w.changes.put(m.shape, iceberg.NewManifestEntry(iceberg.EntryStatusDELETED, &w.snapshot, &sequence, e.FileSequenceNum(), e.DataFile()))
+			}
+			return wanted[url]
+		})
+		if len(m.entries) == before {
+			untouched = append(untouched, file)
+		} else if len(m.entries) > 0 {
+			w.kept = append(w.kept, m)
+		}
+	}
+	w.manifests = untouched
+	return missing, nil
+}
+
+// finish adds files, writes the snapshot's manifests, and returns the URL of their list.
+func (w *writer) finish(ctx context.Context, of *table.Snapshot, add []File) (url string, err error) {
+	for _, f := range add {
+		s := shape{content: iceberg.ManifestContentDeletes}
+		if f.ContentType() == iceberg.EntryContentData {
+			s.content = iceberg.ManifestContentData
+		}
+		if s.schema, s.spec, err = Shape(w.table, f.SchemaID, int(f.SpecID())); err != nil {
+			return "", err
+		}
+		w.changes.put(s, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &w.snapshot, nil, nil, f.DataFile))
+	}
+	if err := w.merge(ctx); err != nil {
+		return "", err
+	}
+	var list []iceberg.ManifestFile
+	for _, m := range slices.Concat(w.changes, w.kept) {
+		file, err := w.writeManifest(ctx, m)
+		if err != nil {
+			return "", err
+		}
+		list = append(list, file)
+	}
+	list = append(list, w.manifests...)
+	for i, m := range list {
+		list[i] = withEmptyBounds(m)
+	}
 	var buf bytes.Buffer
-	m, err := iceberg.NewManifestWriter(FormatVersion, &buf, spec, schema, w.snapshot)
+	if err := iceberg.WriteManifestList(FormatVersion, &buf, of.SnapshotID, of.ParentSnapshotID, &of.SequenceNumber, 0, list); err != nil {
+		return "", fmt.Errorf("encode the manifest list: %w", err)
+	}
+	return w.table.Dir.PutMetadata(ctx, w.table.Bucket, layout.ManifestList, w.id, buf.Bytes())
+}
+
+func (w *writer) writeManifest(ctx context.Context, m *manifest) (iceberg.ManifestFile, error) {
+	var buf bytes.Buffer
+	out, err := iceberg.NewManifestWriter(FormatVersion, &buf, m.spec, m.schema, w.snapshot, iceberg.WithManifestWriterContent(m.content))
 	if err != nil {
 		return nil, fmt.Errorf("start a manifest: %w", err)
 	}
-	for _, e := range entries {
-		if e.SnapshotID() == w.snapshot {
-			err = m.Add(e)
-		} else {
-			err = m.Existing(e)
+	for _, e := range m.entries {
+		switch {
+		case e.SnapshotID() != w.snapshot:
+			err = out.Existing(e)
+		case e.Status() == iceberg.EntryStatusDELETED:
+			err = out.Delete(e)
+		default:
+			err = out.Add(e)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("add %s to a manifest: %w", e.DataFile().FilePath(), err)
 		}
 	}
-	if err := m.Close(); err != nil {
+	if err := out.Close(); err != nil {
 		return nil, fmt.Errorf("finish a manifest: %w", err)
 	}
-	url, err := w.dir.PutMetadata(ctx, w.bucket, layout.Manifest, w.id, buf.Bytes())
+	url, err := w.table.Dir.PutMetadata(ctx, w.table.Bucket, layout.Manifest, w.id, buf.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	return m.ToManifestFile(url, int64(buf.Len()))
-}
-
-func (w *writer) writeList(ctx context.Context, of *table.Snapshot, manifests []iceberg.ManifestFile) (url string, err error) {
-	for i, m := range manifests {
-		manifests[i] = withEmptyBounds(m)
-	}
-	var buf bytes.Buffer
-	if err := iceberg.WriteManifestList(FormatVersion, &buf, of.SnapshotID, of.ParentSnapshotID, &of.SequenceNumber, 0, manifests); err != nil {
-		return "", fmt.Errorf("encode the manifest list: %w", err)
-	}
-	return w.dir.PutMetadata(ctx, w.bucket, layout.ManifestList, w.id, buf.Bytes())
+	return out.ToManifestFile(url, int64(buf.Len()))
 }
 
 // withEmptyBounds keeps a bound that is the empty string from being written as
@@ -81,18 +162,21 @@ func withEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
 		Partitions(summaries).Build()
 }
 
-// merge returns a list with the same files in fewer manifests. Manifests fall
-// into tiers by how many files they hold, and a full tier becomes one manifest
-// of a higher tier. So the list grows, and each entry is rewritten, only with
-// the logarithm of the table's size, until manifests reach their size limit.
-func (w *writer) merge(ctx context.Context, manifests []iceberg.ManifestFile) ([]iceberg.ManifestFile, error) {
-	type tier struct{ spec, level int32 }
+// merge puts the same files in fewer manifests. Manifests fall into tiers by
+// how many files they hold, and a full tier becomes one manifest of a higher
+// tier. So the list grows, and each entry is rewritten, only with the logarithm
+// of the table's size, until manifests reach their size limit.
+func (w *writer) merge(ctx context.Context) error {
+	type tier struct {
+		content     iceberg.ManifestContent
+		spec, level int32
+	}
 	tiers := map[tier][]iceberg.ManifestFile{}
-	for _, m := range manifests {
-		if m.ManifestContent() != iceberg.ManifestContentData || m.Length() >= limits.ManifestBytes {
+	for _, m := range w.manifests {
+		if m.Length() >= limits.ManifestBytes {
 			continue
 		}
-		t := tier{spec: m.PartitionSpecID()}
+		t := tier{content: m.ManifestContent(), spec: m.PartitionSpecID()}
 		for n := m.AddedDataFiles() + m.ExistingDataFiles(); n >= limits.ManifestFanIn; n /= limits.ManifestFanIn {
 			t.level++
 		}
@@ -102,97 +186,31 @@ func (w *writer) merge(ctx context.Context, manifests []iceberg.ManifestFile) ([
 		if len(members) < limits.ManifestFanIn {
 			continue
 		}
-		merged, err := w.rewrite(ctx, members)
+		members = members[:min(len(members), 2*limits.ManifestFanIn)] // another engine may have left thousands
+		var joined pile
+		err := eachManifest(ctx, w.table.Bucket, members, func(m *manifest) { joined.put(m.shape, m.entries...) })
 		if err != nil {
-			return nil, err
+			return err
 		}
-		manifests = append(merged, slices.DeleteFunc(manifests, func(m iceberg.ManifestFile) bool { return slices.Contains(members, m) })...)
+		w.kept = append(w.kept, joined...)
+		w.manifests = slices.DeleteFunc(w.manifests, func(m iceberg.ManifestFile) bool { return slices.Contains(members, m) })
 	}
-	return manifests, nil
+	return nil
 }
 
-// rewrite joins manifests of one spec. Where a source column was widened
-// between them, their partition values differ in type, and they stay apart.
-func (w *writer) rewrite(ctx context.Context, manifests []iceberg.ManifestFile) ([]iceberg.ManifestFile, error) {
-	joined := map[string]*manifest{}
-	for _, file := range manifests {
-		m, err := readManifest(ctx, w.bucket, file)
-		if err != nil {
-			return nil, err
-		}
-		key := m.spec.PartitionType(m.schema).String()
-		if into := joined[key]; into != nil {
-			into.entries = append(into.entries, m.entries...)
-			if m.schema.ID > into.schema.ID {
-				into.schema = m.schema
-			}
-		} else if len(m.entries) > 0 {
-			joined[key] = m
-		}
-	}
-	var out []iceberg.ManifestFile
-	for _, m := range joined {
-		file, err := w.writeManifest(ctx, m.schema, *m.spec, m.entries)
-		if err != nil {
-			return nil, err
-		}
-		out = append(out, file)
-	}
-	return out, nil
-}
+// pile sorts entries into as few manifests as can hold them.
+type pile []*manifest
 
-// manifest is a manifest's live entries, and the shape that they were written in.
-type manifest struct {
-	schema  *iceberg.Schema
-	spec    *iceberg.PartitionSpec
-	entries []iceberg.ManifestEntry
-}
-
-func readManifest(ctx context.Context, bucket objstore.Bucket, file iceberg.ManifestFile) (*manifest, error) {
-	data, err := layout.GetMetadata(ctx, bucket, file.FilePath())
-	if err != nil {
-		return nil, err
+func (p *pile) put(s shape, entries ...iceberg.ManifestEntry) {
+	if len(entries) == 0 {
+		return
 	}
-	m, err := decodeManifest(file, data)
-	if err != nil {
-		return nil, fmt.Errorf("read manifest %s: %w", file.FilePath(), err)
+	i := slices.IndexFunc(*p, func(m *manifest) bool { return m.fits(s) })
+	if i < 0 {
+		i, *p = len(*p), append(*p, &manifest{shape: s})
 	}
-	return m, nil
-}
-
-func decodeManifest(file iceberg.ManifestFile, data []byte) (*manifest, error) {
-	r, err := iceberg.NewManifestReader(file, bytes.NewReader(data))
-	if err != nil {
-		return nil, err
+	m := (*p)[i]
+	if m.entries = append(m.entries, entries...); s.schema.ID > m.schema.ID {
+		m.schema = s.schema
 	}
-	defer func() { _ = r.Close() }() // it reads from memory
-	m := &manifest{}
-	if m.schema, err = r.Schema(); err != nil {
-		return nil, err
-	}
-	if m.spec, err = r.PartitionSpec(); err != nil {
-		return nil, err
-	}
-	for {
-		switch e, err := r.ReadEntry(); {
-		case errors.Is(err, io.EOF):
-			return m, nil
-		case err != nil:
-			return nil, err
-		case e.Status() != iceberg.EntryStatusDELETED:
-			m.entries = append(m.entries, e)
-		}
-	}
-}
-
-func readList(ctx context.Context, bucket objstore.Bucket, url string) ([]iceberg.ManifestFile, error) {
-	data, err := layout.GetMetadata(ctx, bucket, url)
-	if err != nil {
-		return nil, err
-	}
-	list, err := iceberg.ReadManifestList(bytes.NewReader(data))
-	if err != nil {
-		return nil, fmt.Errorf("read manifest list %s: %w", url, err)
-	}
-	return list, nil
 }

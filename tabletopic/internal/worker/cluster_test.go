@@ -234,7 +234,7 @@ func (c *cluster) files(suffix string) (names []string) {
 func (c *cluster) requireNoGarbage() {
 	c.Helper()
 	reached := map[string]bool{}
-	require.NoError(c, snapshot.Reach(c.Context(), c.bucket, c.table(), func(url string) {
+	require.NoError(c, snapshot.Reach(c.Context(), c.table(), func(url string) {
 		reached[strings.TrimPrefix(url, layout.URL(c.bucket, ""))] = true
 	}))
 	require.Equal(c, slices.Sorted(maps.Keys(reached)), c.files(""))

@@ -149,5 +149,5 @@ func (c *collector) reached(ctx context.Context, s side) (map[string]bool, error
 		return nil, err
 	}
 	urls := map[string]bool{}
-	return urls, snapshot.Reach(ctx, c.bucket, t, func(url string) { urls[url] = true })
+	return urls, snapshot.Reach(ctx, t, func(url string) { urls[url] = true })
 }

@@ -2,21 +2,15 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/codec"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarn/tarn/metadata"
-	"github.com/tarn/tarn/tabletopic/internal/catalog"
 	"github.com/tarn/tarn/tabletopic/internal/layout"
 	"github.com/tarn/tarn/tabletopic/internal/round"
-	"github.com/tarn/tarn/tabletopic/internal/snapshot"
 )
 
 // commit applies the pending rounds, in three steps:
@@ -45,25 +39,55 @@ func (j *job) commit(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	for _, s := range j.sides() {
-		for err = catalog.ErrConflict; errors.Is(err, catalog.ErrConflict); {
-			err = j.apply(ctx, s, state.Pending, rounds)
-		}
-		if err != nil {
-			return 0, err
-		}
-	}
 	if err := j.shelve(ctx, state); err != nil {
 		return 0, err
 	}
-	return untilWoken, j.writer.UpdateTable(ctx, j.key, nil, func(now *metadata.TableState) error {
-		for i, ref := range state.Pending {
+	shared := state.Shared || slices.ContainsFunc(rounds, func(r *round.Round) bool { return r.Shared })
+	for refs := state.Pending; len(refs) > 0; {
+		n := together(rounds)
+		b := &roundBatch{refs: refs[:n], rounds: rounds[:n], shared: shared}
+		for _, s := range j.sides() {
+			if err := j.apply(ctx, s, b); err != nil {
+				return 0, err
+			}
+		}
+		if err := j.note(ctx, b); err != nil {
+			return 0, err
+		}
+		refs, rounds = refs[n:], rounds[n:]
+	}
+	return untilWoken, nil
+}
+
+// roundBatch is rounds that share a snapshot.
+type roundBatch struct {
+	refs   []metadata.Round
+	rounds []*round.Round
+	// shared is whether consumers may need any of the table's files.
+	shared bool
+}
+
+// together returns how many of the rounds can share a snapshot with the first.
+func together(rounds []*round.Round) int {
+	if i := slices.IndexFunc(rounds, alone); i >= 0 {
+		return max(i, 1)
+	}
+	return len(rounds)
+}
+
+// alone reports whether a round replaces what earlier ones brought.
+func alone(r *round.Round) bool { return r.Rebuild }
+
+func (j *job) note(ctx context.Context, b *roundBatch) error {
+	return j.writer.UpdateTable(ctx, j.key, nil, func(now *metadata.TableState) error {
+		now.Shared = now.Shared || b.shared
+		for i, ref := range b.refs {
 			if len(now.Pending) == 0 || now.Pending[0] != ref {
 				continue // another committer has noted it
 			}
 			now.Pending, now.Hot = now.Pending[1:], append(now.Hot, ref)
-			for _, r := range rounds[i].Ranges {
-				now.Applied.Set(r.Partition, r.Extent.End)
+			for _, r := range b.rounds[i].Ranges {
+				now.Applied.Set(r.Partition, max(r.Extent.End, now.Applied.Get(r.Partition)))
 			}
 		}
 		return nil
@@ -78,68 +102,6 @@ func (j *job) stragglers(pending []metadata.Round) time.Duration {
 		return 0
 	}
 	return min(j.freshness(v.topic)/16, 5*time.Second) - age
-}
-
-// apply commits to one table the files that it lacks.
-func (j *job) apply(ctx context.Context, s side, refs []metadata.Round, rounds []*round.Round) error {
-	filesOf := func(r *round.Round) []round.File {
-		if s.deadLetters {
-			return r.DeadLetters
-		}
-		return r.Files
-	}
-	if !slices.ContainsFunc(rounds, func(r *round.Round) bool { return len(filesOf(r)) > 0 }) {
-		return nil
-	}
-	base, err := j.load(ctx, s)
-	if err != nil {
-		return err
-	}
-	has, err := lastRound(base)
-	if err != nil {
-		return err
-	}
-	var files []snapshot.File
-	var rows int64
-	for i, ref := range refs {
-		if ref.Number <= has {
-			continue
-		}
-		for _, f := range filesOf(rounds[i]) {
-			file, err := decodeFile(base, f)
-			if err != nil {
-				return fmt.Errorf("round %d of %s: %w", ref.Number, s.name, err)
-			}
-			files, rows = append(files, file), rows+file.Count()
-		}
-	}
-	if len(files) == 0 {
-		return nil
-	}
-
-	started, id := time.Now(), j.writer.NewObject()
-	defer j.writer.Settle(id)
-	last := strconv.FormatInt(refs[len(refs)-1].Number, 10)
-	change, err := snapshot.Append(ctx, j.bucket, s.dir, id, base.Metadata, files, iceberg.Properties{roundProperty: last})
-	if err != nil {
-		return err
-	}
-	if _, err := j.catalog.Commit(ctx, s.name, change); err != nil {
-		return err
-	}
-	j.metrics.commitSeconds.Observe(time.Since(started).Seconds())
-	j.metrics.commits.WithLabelValues(s.name).Inc()
-	j.metrics.rows.WithLabelValues(s.name).Add(float64(rows))
-	return nil
-}
-
-func decodeFile(t *catalog.Table, f round.File) (snapshot.File, error) {
-	schema, spec, err := snapshot.Shape(t, f.SchemaID, f.SpecID)
-	if err != nil {
-		return snapshot.File{}, err
-	}
-	file, err := codec.DecodeDataFile(f.Entry, spec, schema, snapshot.FormatVersion)
-	return snapshot.File{DataFile: file, SchemaID: f.SchemaID}, err
 }
 
 // parallelReads bounds the rounds that one job reads at once.

@@ -111,7 +111,7 @@ func TestAnotherWritersCommitSurvivesOurs(t *testing.T) {
 		base, id := c.table(), other.writer.NewObject()
 		file, err := iceberg.NewDataFileBuilder(base.PartitionSpec(), iceberg.EntryContentData, theirs, iceberg.ParquetFile, map[int]any{1000: int32(0)}, nil, nil, 3, 100)
 		require.NoError(t, err)
-		change, err := snapshot.Append(t.Context(), c.bucket, "tables/theirs", id, base.Metadata, []snapshot.File{{DataFile: file.Build()}}, nil)
+		change, err := snapshot.Build(t.Context(), base, id, snapshot.Edit{Add: []snapshot.File{{DataFile: file.Build()}}})
 		require.NoError(t, err)
 		_, err = other.catalog.Commit(t.Context(), base.Name, change)
 		require.NoError(t, err)

@@ -39,6 +39,8 @@ type job struct {
 	shelf lastShelf
 	wakes []chan struct{}
 	stop  context.CancelFunc
+	// committing keeps this worker's steps from refusing each other's commits.
+	committing sync.Mutex
 }
 
 // step does what is due, and says how long until more may be. It also runs

@@ -41,8 +41,8 @@ func (h *history) prepare(value any) catalog.Change {
 	file, err := iceberg.NewDataFileBuilder(h.meta.PartitionSpec(), iceberg.EntryContentData, fmt.Sprintf("file:///t/%v.parquet", value),
 		iceberg.ParquetFile, map[int]any{1000: value}, nil, nil, 10, 100)
 	require.NoError(h, err)
-	change, err := Append(context.Background(), h.bucket, "tables/t/t", ids.Object{Writer: 1, Seq: uint64(h.files)}, h.meta,
-		[]File{{DataFile: file.Build(), SchemaID: h.meta.CurrentSchema().ID}}, iceberg.Properties{"files": fmt.Sprint(h.files)})
+	change, err := Build(context.Background(), &catalog.Table{Metadata: h.meta, Bucket: h.bucket, Dir: "tables/t/t"}, ids.Object{Writer: 1, Seq: uint64(h.files)},
+		Edit{Add: []File{{DataFile: file.Build(), SchemaID: h.meta.CurrentSchema().ID}}})
 	require.NoError(h, err)
 	return change
 }
