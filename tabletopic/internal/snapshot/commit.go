@@ -34,6 +34,20 @@ type File struct {
 	SchemaID int
 }
 
+// Values returns the file's partition, in the form that a new file beside it is described with.
+func (f File) Values() map[int]any {
+	values := f.Partition()
+	for id, v := range values {
+		if literal, ok := v.(iceberg.Literal); ok {
+			values[id] = literal.Any()
+		}
+	}
+	return values
+}
+
+// Place returns text that is equal for the files of one table partition.
+func (f File) Place() string { return fmt.Sprintf("%d %#v", f.SpecID(), f.Values()) }
+
 // Edit is what one commit does to a table. Main gets a new snapshot if it adds
 // files, removes files or sets properties.
 type Edit struct {

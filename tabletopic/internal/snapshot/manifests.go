@@ -207,7 +207,7 @@ func (p *pile) put(s shape, entries ...iceberg.ManifestEntry) {
 	}
 	i := slices.IndexFunc(*p, func(m *manifest) bool { return m.fits(s) })
 	if i < 0 {
-		i, *p = len(*p), append(*p, &manifest{shape: s})
+		i, *p = 0, slices.Insert(*p, 0, &manifest{shape: s}) // lists have the newest first
 	}
 	m := (*p)[i]
 	if m.entries = append(m.entries, entries...); s.schema.ID > m.schema.ID {

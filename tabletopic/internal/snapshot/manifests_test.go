@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/objstore/objstoretest"
+	"github.com/tarn/tarn/tabletopic/internal/catalog"
 )
 
 // A value takes this way from a round to a merged manifest. One that could not
@@ -41,7 +42,8 @@ func TestPartitionValuesOfEveryTypeSurviveRoundsAndMerges(t *testing.T) {
 		t.Run(c.typ.String(), func(t *testing.T) {
 			schema := schemaOf(c.typ)
 			spec := iceberg.NewPartitionSpec(iceberg.PartitionField{SourceIDs: []int{1}, FieldID: 1000, Name: "n", Transform: iceberg.IdentityTransform{}})
-			w, values := &writer{bucket: objstoretest.Folder(t), dir: "tables/t/t", snapshot: 1}, append([]any{nil}, c.values...)
+			w := &writer{table: &catalog.Table{Bucket: objstoretest.Folder(t), Dir: "tables/t/t"}, snapshot: 1}
+			values := append([]any{nil}, c.values...)
 			var entries []iceberg.ManifestEntry
 			for _, value := range values {
 				builder, err := iceberg.NewDataFileBuilder(spec, iceberg.EntryContentData, "file:///f", iceberg.ParquetFile, map[int]any{1000: value}, nil, nil, 1, 1)
@@ -52,22 +54,20 @@ func TestPartitionValuesOfEveryTypeSurviveRoundsAndMerges(t *testing.T) {
 				require.NoError(t, err)
 				entries = append(entries, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, new(int64(1)), new(int64(1)), new(int64(1)), file))
 			}
-			first, err := w.writeManifest(t.Context(), schema, spec, entries)
+			first, err := w.writeManifest(t.Context(), &manifest{shape{schema: schema, spec: spec}, entries})
 			require.NoError(t, err)
 			w.snapshot++
-			merged, err := w.rewrite(t.Context(), []iceberg.ManifestFile{first})
+			m, err := readManifest(t.Context(), w.table.Bucket, first)
 			require.NoError(t, err)
-			require.Equal(t, first.Partitions(), merged[0].Partitions())
+			merged, err := w.writeManifest(t.Context(), m)
+			require.NoError(t, err)
+			require.Equal(t, first.Partitions(), merged.Partitions())
 
-			m, err := readManifest(t.Context(), w.bucket, merged[0])
+			m, err = readManifest(t.Context(), w.table.Bucket, merged)
 			require.NoError(t, err)
 			var got []any
 			for _, e := range m.entries {
-				value := e.DataFile().Partition()[1000]
-				if literal, ok := value.(iceberg.Literal); ok {
-					value = literal.Any()
-				}
-				got = append(got, value)
+				got = append(got, m.entry(e).Values()[1000])
 			}
 			require.Equal(t, values, got)
 		})

@@ -58,10 +58,10 @@ func (j *job) apply(ctx context.Context, s side, b *roundBatch) error {
 	}
 	err := j.change(ctx, s, b.shared, func(ctx context.Context, c *pendingCommit) error {
 		has, err := lastRound(c.base)
-		if c.refs = after(b.refs, has); err != nil || len(c.refs) == 0 {
+		c.refs = after(b.refs, has)
+		if c.rounds = b.rounds[len(b.refs)-len(c.refs):]; err != nil || !slices.ContainsFunc(c.rounds, s.concerns) {
 			return err
 		}
-		c.rounds = b.rounds[len(b.refs)-len(c.refs):]
 		c.edit.Properties[roundProperty] = strconv.FormatInt(c.refs[len(c.refs)-1].Number, 10)
 		for i, r := range c.rounds {
 			for _, f := range s.filesOf(r) {
