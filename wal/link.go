@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
@@ -87,8 +88,9 @@ func (l *link) session(ctx context.Context) error {
 	defer setup.Stop()
 
 	l.w.mu.Lock()
-	addr := cmp.Or(l.w.addrs[l.node.ID], l.node.Addr)
+	node := l.w.registered[l.node.ID]
 	l.w.mu.Unlock()
+	addr := cmp.Or(node.Addr, l.node.Addr)
 	stream, _, err := dialNode(ctx, l.node.ID, addr)
 	if err != nil {
 		return err
@@ -101,7 +103,8 @@ func (l *link) session(ctx context.Context) error {
 		return err
 	}
 	setup.Stop()
-	group.Go(func() error { return l.send(ctx, stream) })
+	traffic := l.w.cfg.Metrics.sentBetween(l.w.cfg.Writer.Identity().Zone, node.Zone)
+	group.Go(func() error { return l.send(ctx, stream, traffic) })
 	group.Go(func() error { return l.receive(stream) })
 	group.Go(func() error { return l.probe(ctx, control) })
 	return group.Wait()
@@ -149,7 +152,7 @@ func (l *link) wakeSender() {
 	}
 }
 
-func (l *link) send(ctx context.Context, stream *proto.Conn) error {
+func (l *link) send(ctx context.Context, stream *proto.Conn, traffic prometheus.Counter) error {
 	var (
 		frame  proto.Entries
 		batch  []entry
@@ -167,8 +170,9 @@ func (l *link) send(ctx context.Context, stream *proto.Conn) error {
 		}
 		// If joined moves as it grows, earlier parts keep the old array.
 		parts, joined = parts[:0], joined[:0]
-		start := 0
+		start, size := 0, 0
 		for _, e := range batch {
+			size += len(e.head) + len(e.body)
 			if joined = append(joined, e.head...); len(e.body) < copyBelow {
 				joined = append(joined, e.body...)
 			} else {
@@ -179,6 +183,7 @@ func (l *link) send(ctx context.Context, stream *proto.Conn) error {
 		if err := stream.Send(&frame, parts...); err != nil {
 			return err
 		}
+		traffic.Add(float64(size))
 		clear(batch)
 		clear(parts)
 	}

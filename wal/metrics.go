@@ -1,6 +1,8 @@
 package wal
 
 import (
+	"strings"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -13,6 +15,7 @@ type WriterMetrics struct {
 	bytes, ledgers, failures prometheus.Counter
 	copies                   prometheus.Gauge
 	syncs                    prometheus.Histogram
+	sent                     *prometheus.CounterVec
 }
 
 // NewWriterMetrics registers the metrics with reg, which may be nil.
@@ -22,6 +25,9 @@ func NewWriterMetrics(reg prometheus.Registerer) *WriterMetrics {
 		bytes: f.NewCounter(prometheus.CounterOpts{
 			Name: "tarn_wal_writer_bytes_total", Help: "Bytes appended to the WAL, counted once.",
 		}),
+		sent: f.NewCounterVec(prometheus.CounterOpts{
+			Name: "tarn_wal_writer_sent_bytes_total", Help: "Bytes of entries sent to nodes, by the node's zone: same, other or unknown.",
+		}, []string{"zone"}),
 		ledgers: f.NewCounter(prometheus.CounterOpts{
 			Name: "tarn_wal_writer_ledgers_total", Help: "Ledgers opened.",
 		}),
@@ -35,6 +41,17 @@ func NewWriterMetrics(reg prometheus.Registerer) *WriterMetrics {
 			Name: "tarn_wal_writer_sync_wait_seconds", Help: "Waits for a node's next sync, network included.", Buckets: syncBuckets(),
 		}),
 	}
+}
+
+// sentBetween returns the counter for what a broker sends to a node, given their zones.
+func (m *WriterMetrics) sentBetween(broker, node string) prometheus.Counter {
+	switch broker = strings.TrimSpace(broker); {
+	case broker == "" || node == "":
+		return m.sent.WithLabelValues("unknown")
+	case strings.EqualFold(broker, node):
+		return m.sent.WithLabelValues("same")
+	}
+	return m.sent.WithLabelValues("other")
 }
 
 type nodeMetrics struct {

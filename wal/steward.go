@@ -104,9 +104,9 @@ func (s *steward) improve() error {
 	}
 	var members []metadata.LedgerNode
 	s.mu.Lock()
-	s.addrs = map[string]string{}
+	s.registered = map[string]metadata.WALNode{}
 	for _, node := range nodes {
-		s.addrs[node.ID] = node.Addr
+		s.registered[node.ID] = node
 	}
 	for l := range s.links {
 		health[l.node.ID], members = l.health, append(members, l.node)

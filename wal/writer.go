@@ -73,8 +73,8 @@ type Writer struct {
 	bytes            int64 // of all entries ever appended
 	heads            []byte
 	current, opening *ledger
-	listed           []metadata.Ledger // in etcd, oldest first
-	addrs            map[string]string // by node, as last registered
+	listed           []metadata.Ledger           // in etcd, oldest first
+	registered       map[string]metadata.WALNode // by id, as last read
 	pressedAt        time.Time
 	round            uint64        // of probes: the highest that a Confirm waits for
 	probed           chan struct{} // closed when a probe ends; nil if nobody waits

@@ -55,6 +55,7 @@ key in the --config file. A flag wins over a variable, and a variable over the f
 		brokerCommand(),
 		walCommand(),
 		tabletopicCommand(),
+		etcdCommand(),
 	)
 	return root
 }

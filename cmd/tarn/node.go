@@ -154,6 +154,7 @@ func (n *brokerNode) serve(ctx context.Context, store *metadata.Store, beside fu
 	if err != nil {
 		return err
 	}
+	n.srv.metrics.MustRegister(store.Collector())
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return b.Serve(ctx) })
 	if n.tableWorker {

@@ -161,6 +161,7 @@ func (o *Owner) due(lastFlush time.Time) (batches []*appended, endEntry uint64, 
 		return nil, 0, wait
 	}
 	batches, o.ready, o.readyBytes = o.ready, nil, 0
+	o.flushing = batches
 	return batches, o.readyEnd, 0
 }
 
@@ -203,6 +204,7 @@ func (o *Owner) flush(ctx context.Context, mark metadata.Mark, batches []*append
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.flushing = nil
 	o.cached = append(o.cached, cachedFlush{batches, time.Now().Add(cachedFlushes * o.FlushInterval)})
 	o.unflushedBytes, o.cachedBytes = o.unflushedBytes-size, o.cachedBytes+size
 	o.Metrics.unflushed.Set(float64(o.unflushedBytes))

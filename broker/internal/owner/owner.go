@@ -95,6 +95,8 @@ type Owner struct {
 	// flushBy is when to flush; zero means at once, as does readyEnd reaching urgentEnd.
 	flushBy   time.Time
 	urgentEnd uint64
+	// flushing is on its way to the bucket.
+	flushing []*appended
 	// cached is flushed, oldest first.
 	cached []cachedFlush
 	// unflushedBytes counts from admission to the flush, cachedBytes from there on.
@@ -112,6 +114,8 @@ func New(ctx context.Context, cfg Config, writer *metadata.Writer) *Owner {
 		gained:     make(chan struct{}), wake: make(chan struct{}, 1), flushDone: make(chan struct{}),
 	}
 	o.life, o.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	cfg.Metrics.current.Store(o)
+	cfg.Metrics.limit.Set(float64(cfg.TailBytes))
 	var sealed <-chan struct{}
 	if cfg.Store.Cluster().WALCopies > 0 {
 		o.wal = wal.NewWriter(wal.WriterConfig{
