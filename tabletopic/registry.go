@@ -1,10 +1,9 @@
 package tabletopic
 
 import (
-	"net/http"
-
 	"go.uber.org/zap"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/objstore"
 	"github.com/tarn/tarn/tabletopic/internal/registry"
@@ -21,10 +20,10 @@ type RegistryConfig struct {
 	Logger *zap.Logger
 }
 
-// Registry is where typed tables find their schemas. A process needs one. As
-// an http.Handler it serves Confluent's API, and belongs at the root.
+// Registry is where typed tables find their schemas. A process needs one.
 type Registry struct {
-	http.Handler
+	// API is Confluent's, and takes the root of a port.
+	API    access.API
 	source schema.Source
 }
 
@@ -32,11 +31,11 @@ type Registry struct {
 func NewRegistry(cfg RegistryConfig) (*Registry, error) {
 	if cfg.URL == "" {
 		own := registry.New(cfg.Store, cfg.Bucket, cfg.Logger)
-		return &Registry{own.Handler(), own}, nil
+		return &Registry{own.API(), own}, nil
 	}
 	outside, err := registry.NewRemote(cfg.URL)
 	if err != nil {
 		return nil, err
 	}
-	return &Registry{outside.Handler(), outside}, nil
+	return &Registry{outside.API(), outside}, nil
 }

@@ -11,6 +11,7 @@ const (
 	codeBadRequest        = 400
 	codeNoRoute           = 404
 	codeIncompatible      = 409
+	codeForbidden         = 40301
 	codeNoSubject         = 40401
 	codeNoVersion         = 40402
 	codeNoSchema          = 40403

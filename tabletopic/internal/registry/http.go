@@ -22,53 +22,6 @@ type endpoint func(context.Context, *request) (any, error)
 // bareText is a schema sent as it is.
 type bareText string
 
-// Handler serves Confluent's API from the root of its paths.
-func (r *Registry) Handler() http.Handler {
-	constant := func(v any) endpoint { return func(context.Context, *request) (any, error) { return v, nil } }
-	mux := http.NewServeMux()
-	for pattern, fn := range map[string]endpoint{
-		"GET /{$}":           constant(struct{}{}),
-		"GET /contexts":      constant([]string{"."}),
-		"GET /schemas/types": constant([]string{"JSON", "PROTOBUF", "AVRO"}),
-
-		"GET /schemas":                   r.listSchemas,
-		"GET /schemas/ids/{id}":          r.getSchema,
-		"GET /schemas/ids/{id}/schema":   textOf(r.getSchema),
-		"GET /schemas/ids/{id}/subjects": r.listSchemaSubjects,
-		"GET /schemas/ids/{id}/versions": r.listSchemaVersions,
-
-		"GET /subjects":                                           r.listSubjects,
-		"POST /subjects/{subject}":                                r.lookUp,
-		"DELETE /subjects/{subject}":                              r.removeSubject,
-		"GET /subjects/{subject}/versions":                        r.listVersions,
-		"POST /subjects/{subject}/versions":                       r.addVersion,
-		"GET /subjects/{subject}/versions/{version}":              r.getVersion,
-		"DELETE /subjects/{subject}/versions/{version}":           r.removeVersion,
-		"GET /subjects/{subject}/versions/{version}/schema":       textOf(r.getVersion),
-		"GET /subjects/{subject}/versions/{version}/referencedby": r.listReferrers,
-
-		"POST /compatibility/subjects/{subject}/versions":           r.testCompatibility,
-		"POST /compatibility/subjects/{subject}/versions/{version}": r.testCompatibility,
-
-		"GET /config": r.getConfig, "GET /config/{subject}": r.getConfig,
-		"PUT /config": r.putConfig, "PUT /config/{subject}": r.putConfig,
-		"DELETE /config": r.resetConfig, "DELETE /config/{subject}": r.resetConfig,
-		"GET /mode": r.getMode, "GET /mode/{subject}": r.getMode,
-		"PUT /mode": r.putMode, "PUT /mode/{subject}": r.putMode,
-		"DELETE /mode": r.resetMode, "DELETE /mode/{subject}": r.resetMode,
-	} {
-		mux.Handle(pattern, r.serve(fn))
-		if !strings.HasSuffix(pattern, "{$}") {
-			mux.Handle(pattern+"/{$}", r.serve(fn))
-		}
-	}
-	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) {
-		writeRefusal(w, &refusal{codeNoRoute, "The schema registry has no " + req.Method + " " + req.URL.Path})
-	})
-	// A web page must not be able to change a registry on its visitor's loopback.
-	return http.NewCrossOriginProtection().Handler(mux)
-}
-
 func (r *Registry) serve(fn endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, raw *http.Request) {
 		ctx, cancel := context.WithTimeout(raw.Context(), requestTimeout)

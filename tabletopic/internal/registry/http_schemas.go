@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
@@ -97,7 +98,7 @@ func (r *Registry) listSchemas(ctx context.Context, q *request) (any, error) {
 func (st *state) listed(q *request) []usage {
 	prefix, see := q.param("subjectPrefix"), q.visibility()
 	prefix = strings.TrimPrefix(strings.TrimPrefix(prefix, ":*:"), ":.:") // every context, the default context
-	return slices.DeleteFunc(slices.Clone(st.usages), func(u usage) bool {
+	return slices.DeleteFunc(q.visible(st.usages), func(u usage) bool {
 		return !see.shows(u.SchemaVersion) || !strings.HasPrefix(u.subject, prefix)
 	})
 }
@@ -112,8 +113,8 @@ func lastOfEachSubject(usages []usage) []usage {
 	return last
 }
 
-// holders returns the versions with the path's id. Soft-deleted ones count:
-// records written with them must stay readable.
+// holders returns the versions with the path's id that the caller may see.
+// Soft-deleted ones count: records written with them must stay readable.
 func (r *Registry) holders(ctx context.Context, q *request) (*state, []usage, error) {
 	st, err := r.current(ctx)
 	if err != nil {
@@ -123,7 +124,14 @@ func (r *Registry) holders(ctx context.Context, q *request) (*state, []usage, er
 	if err != nil || len(st.byID[int32(id)]) == 0 {
 		return nil, nil, refuse(codeNoSchema, "Schema %s not found", q.PathValue("id"))
 	}
-	return st, st.byID[int32(id)], nil
+	usages := q.visible(st.byID[int32(id)])
+	if len(usages) > 0 {
+		return st, usages, nil
+	}
+	// The audit log may name the subject, and the reply may not.
+	caller := access.From(ctx)
+	_ = caller.Check(access.Describe, access.Subject(st.byID[int32(id)][0].subject))
+	return nil, nil, refuse(codeForbidden, "%s is not allowed Describe on the topic of any subject that has schema %d", caller.Principal(), id)
 }
 
 func (r *Registry) getSchema(ctx context.Context, q *request) (any, error) {

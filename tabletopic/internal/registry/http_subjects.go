@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/metadata"
 )
 
@@ -68,7 +69,7 @@ func (r *Registry) listReferrers(ctx context.Context, q *request) (any, error) {
 		return nil, err
 	}
 	var ids []int32
-	for _, u := range referrers {
+	for _, u := range q.visible(referrers) {
 		ids = append(ids, u.ID)
 	}
 	slices.Sort(ids)
@@ -76,17 +77,23 @@ func (r *Registry) listReferrers(ctx context.Context, q *request) (any, error) {
 }
 
 func (r *Registry) addVersion(ctx context.Context, q *request) (any, error) {
-	var sub submission
-	if err := q.decode(&sub); err != nil {
+	sub, err := q.submission()
+	if err != nil {
 		return nil, err
 	}
-	u, err := r.register(ctx, q.subject, &sub)
+	// Ids are the whole registry's: a chosen one could use them up, or give old records a new meaning.
+	if sub.wantsID() {
+		if err := access.From(ctx).Check(access.AlterConfigs, access.Cluster); err != nil {
+			return nil, refuse(codeForbidden, "To choose a schema's id: %v", err)
+		}
+	}
+	u, err := r.register(ctx, q.subject, sub)
 	return map[string]int32{"id": u.ID}, err
 }
 
 func (r *Registry) lookUp(ctx context.Context, q *request) (any, error) {
-	var sub submission
-	if err := q.decode(&sub); err != nil {
+	sub, err := q.submission()
+	if err != nil {
 		return nil, err
 	}
 	st, err := r.current(ctx)
@@ -96,7 +103,7 @@ func (r *Registry) lookUp(ctx context.Context, q *request) (any, error) {
 	if _, err := st.version(q.subject, latest, q.visibility()); err != nil {
 		return nil, err
 	}
-	d, err := r.prepare(ctx, st, &sub, every)
+	d, err := r.prepare(ctx, st, sub, every)
 	if err != nil {
 		return nil, err
 	}
@@ -125,8 +132,8 @@ func (r *Registry) removeVersion(ctx context.Context, q *request) (any, error) {
 
 // testCompatibility compares with the path's version, or else as registering would.
 func (r *Registry) testCompatibility(ctx context.Context, q *request) (any, error) {
-	var sub submission
-	if err := q.decode(&sub); err != nil {
+	sub, err := q.submission()
+	if err != nil {
 		return nil, err
 	}
 	st, err := r.current(ctx)
@@ -146,7 +153,7 @@ func (r *Registry) testCompatibility(ctx context.Context, q *request) (any, erro
 			return nil, noVersion(st.subject(q.subject), number)
 		}
 	}
-	d, err := r.prepare(ctx, st, &sub, live)
+	d, err := r.prepare(ctx, st, sub, live)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/tabletopic/internal/registry/compat"
 )
@@ -30,6 +31,7 @@ func (r *Registry) register(ctx context.Context, subject string, sub *submission
 	}
 
 	var result usage
+	var added bool
 	uploads := map[[32]byte]uuid.UUID{}
 	err = r.change(ctx, func(now *state) (_ *metadata.Subject, err error) {
 		if now.Schemas != st.Schemas && len(sub.References) > 0 {
@@ -52,7 +54,7 @@ func (r *Registry) register(ctx context.Context, subject string, sub *submission
 			}
 			uploads[d.digest] = v.Object
 		}
-		result = usage{subject, v}
+		result, added = usage{subject, v}, true
 		s := now.edit(subject)
 		s.Versions = append(s.Versions, v)
 		slices.SortFunc(s.Versions, func(a, b metadata.SchemaVersion) int { return cmp.Compare(a.Number, b.Number) })
@@ -62,6 +64,9 @@ func (r *Registry) register(ctx context.Context, subject string, sub *submission
 		if refused(err) || err == nil && object != result.Object {
 			r.release(ctx, object)
 		}
+	}
+	if added && !refused(err) {
+		access.From(ctx).Changed(access.Subject(subject), fmt.Sprintf("register schema %d as version %d of subject %s", result.ID, result.Number, subject))
 	}
 	return result, err
 }

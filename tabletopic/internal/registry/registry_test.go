@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/metadata/metadatatest"
@@ -41,7 +42,7 @@ func startBroker(t *testing.T) *broker {
 
 func serve(t *testing.T, store *metadata.Store, bucket *objstoretest.Faulty) *broker {
 	r := New(store, bucket, zap.NewNop())
-	server := httptest.NewServer(r.Handler())
+	server := httptest.NewServer(access.Unguarded(r.API()))
 	t.Cleanup(server.Close)
 	client, err := sr.NewClient(sr.URLs(server.URL), sr.HTTPClient(server.Client()))
 	require.NoError(t, err)

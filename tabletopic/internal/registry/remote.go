@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
@@ -50,11 +51,11 @@ func (boundedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// Handler turns clients away: an id given out here would mean nothing to tables.
-func (r *Remote) Handler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		writeRefusal(w, &refusal{codeNoRoute, "This cluster uses the schema registry at " + r.address + "; point clients there."})
-	})
+// API turns clients away: an id given out here would mean nothing to tables.
+func (r *Remote) API() access.API {
+	return access.API{Refuse: refuseCaller, Routes: []access.Route{noRoutes(func(*http.Request) string {
+		return "This cluster uses the schema registry at " + r.address + "; point clients there."
+	})}}
 }
 
 // ByID implements schema.Source.

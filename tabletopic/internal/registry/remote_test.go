@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
 
@@ -46,7 +47,7 @@ func TestOnlyTheRegistrysOwnVerdictIsPermanent(t *testing.T) {
 			w.WriteHeader(status)
 			_, _ = w.Write([]byte("{}"))
 		} else {
-			http.StripPrefix("/registry", b.registry.Handler()).ServeHTTP(w, r)
+			http.StripPrefix("/registry", access.Unguarded(b.registry.API())).ServeHTTP(w, r)
 		}
 	}))
 	defer gate.Close()
@@ -63,7 +64,7 @@ func TestOnlyTheRegistrysOwnVerdictIsPermanent(t *testing.T) {
 	require.NoError(t, err)
 
 	reply := httptest.NewRecorder()
-	remote.Handler().ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/subjects", nil))
+	access.Unguarded(remote.API()).ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/subjects", nil))
 	require.Contains(t, reply.Body.String(), "registry at "+gate.URL+"/registry;")
 }
 
