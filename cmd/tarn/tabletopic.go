@@ -56,7 +56,7 @@ func (f *tableFlags) start(srv *server, store *metadata.Store, objects *objstore
 	if err != nil {
 		return nil, fmt.Errorf("--schema-registry: %w", err)
 	}
-	srv.mux.Handle("/", registry)
+	srv.mux.Add(registry.API)
 	srv.mux.Handle(tabletopic.CatalogPath+"/", tabletopic.NewCatalogHandler(store, objects.Bucket(), access))
 
 	cache := memory / 3
