@@ -106,10 +106,10 @@ func Admit(b Batch, r Rules) error {
 
 func (b Batch) eachProduced(fn func(*Record) error) error {
 	if b.Codec() == None {
-		return b.each(usualBytes, fn)
+		return b.eachUsual(fn)
 	}
 	inflating <- struct{}{}
-	err := b.each(usualBytes, fn)
+	err := b.eachUsual(fn)
 	<-inflating
 	if errors.Is(err, errTooLarge) {
 		return b.eachHuge(&hugeProduced, fn)

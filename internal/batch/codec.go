@@ -110,27 +110,59 @@ func (c Codec) decompress(buf, src []byte, limit int) (plain []byte, err error) 
 	return plain, nil
 }
 
+// inflateRoom is kept free in a buffer: with room for a whole block, lz4
+// decodes in place and saves a copy.
+const inflateRoom = 64 * limits.KiB
+
+func (in *inflater) open(c Codec, src []byte) (io.Reader, error) {
+	in.src.Reset(src)
+	if c == LZ4 {
+		in.lz4.Reset(&in.src)
+		return in.lz4, nil
+	}
+	return &in.gzip, in.gzip.Reset(&in.src)
+}
+
+// measure returns what src decompresses to, without keeping it. It stops soon
+// after limit, and at any fault, which is left for decompress to report.
+func (c Codec) measure(src []byte, limit int) (size int) {
+	var r io.Reader
+	var err error
+	switch c {
+	case Snappy:
+		_ = eachSnappyBlock(src, func(block []byte) error {
+			n, err := snappy.DecodedLen(block)
+			size = min(size+n, limit+1)
+			return err
+		})
+		return size
+	case Zstd:
+		d, err := zstd.NewReader(bytes.NewReader(src), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(limit)))
+		must(err)
+		defer d.Close()
+		r = d
+	default:
+		if r, err = (&inflater{lz4: lz4.NewReader(nil)}).open(c, src); err != nil {
+			return 0
+		}
+	}
+	n, _ := io.CopyN(io.Discard, r, int64(limit)+1)
+	return int(n)
+}
+
 func inflate(c Codec, buf, src []byte, limit int) ([]byte, error) {
 	in := inflaters.Get().(*inflater)
 	defer func() {
 		in.src.Reset(nil)
 		inflaters.Put(in)
 	}()
-	in.src.Reset(src)
-	var r io.Reader = in.lz4
-	if c == LZ4 {
-		in.lz4.Reset(&in.src)
-	} else {
-		if err := in.gzip.Reset(&in.src); err != nil {
-			return nil, err
-		}
-		r = &in.gzip
+	r, err := in.open(c, src)
+	if err != nil {
+		return nil, err
 	}
 	for {
-		// With room for a whole block, lz4 decodes in place and saves a copy.
-		const block = 64 * limits.KiB
-		if cap(buf)-len(buf) < block {
-			buf = slices.Grow(buf, max(block, min(3*len(buf), limit-len(buf))))
+		if cap(buf)-len(buf) < inflateRoom {
+			buf = slices.Grow(buf, max(inflateRoom, min(len(buf), limit-len(buf))))
 		}
 		n, err := r.Read(buf[len(buf):cap(buf)])
 		buf = buf[:len(buf)+n]
@@ -152,19 +184,25 @@ const (
 	xerialHeaderSize = 16
 )
 
-func unsnappy(buf, src []byte, limit int) ([]byte, error) {
+func eachSnappyBlock(src []byte, fn func([]byte) error) (err error) {
 	if len(src) < xerialHeaderSize || string(src[:len(xerialMagic)]) != xerialMagic {
-		return appendSnappyBlock(buf, src, limit)
+		return fn(src)
 	}
-	var err error
 	for src = src[xerialHeaderSize:]; len(src) > 0 && err == nil; {
 		if len(src) < 4 || int64(be.Uint32(src)) > int64(len(src)-4) {
-			return nil, io.ErrUnexpectedEOF
+			return io.ErrUnexpectedEOF
 		}
 		end := 4 + int(be.Uint32(src))
-		buf, err = appendSnappyBlock(buf, src[4:end], limit)
-		src = src[end:]
+		err, src = fn(src[4:end]), src[end:]
 	}
+	return err
+}
+
+func unsnappy(buf, src []byte, limit int) ([]byte, error) {
+	err := eachSnappyBlock(src, func(block []byte) (err error) {
+		buf, err = appendSnappyBlock(buf, block, limit)
+		return err
+	})
 	return buf, err
 }
 

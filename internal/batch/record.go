@@ -53,7 +53,7 @@ func (s *scratch) release() {
 // it returns. The record and its bytes are valid only during the call, and fn
 // must not change the bytes, or read another batch. A malformed batch gives an *Error.
 func (b Batch) Each(fn func(*Record) error) error {
-	if err := b.each(usualBytes, fn); !errors.Is(err, errTooLarge) {
+	if err := b.eachUsual(fn); !errors.Is(err, errTooLarge) {
 		return err
 	}
 	return b.eachHuge(&hugeStored, fn)
@@ -62,18 +62,25 @@ func (b Batch) Each(fn func(*Record) error) error {
 func (b Batch) eachHuge(turn *sync.Mutex, fn func(*Record) error) error {
 	turn.Lock()
 	defer turn.Unlock()
-	err := b.each(limits.DecompressedBatch, fn)
+	// Measuring first spares a buffer that grows, and any buffer for a bomb.
+	err := errTooLarge
+	if size := b.Codec().measure(b[HeaderSize:], limits.DecompressedBatch); size <= limits.DecompressedBatch {
+		err = b.each(&scratch{plain: make([]byte, 0, size+inflateRoom)}, limits.DecompressedBatch, fn)
+	}
 	if errors.Is(err, errTooLarge) {
 		return refuse(messageTooLarge, "past the limit DecompressedBatch: the record batch decompresses to more than %d MiB", limits.DecompressedBatch/limits.MiB)
 	}
 	return err
 }
 
-// each fails with errTooLarge before the first record, or not at all.
-func (b Batch) each(limit int, fn func(*Record) error) error {
+func (b Batch) eachUsual(fn func(*Record) error) error {
 	s := scratches.Get().(*scratch)
 	defer s.release()
+	return b.each(s, usualBytes, fn)
+}
 
+// each fails with errTooLarge before the first record, or not at all.
+func (b Batch) each(s *scratch, limit int, fn func(*Record) error) error {
 	data := []byte(b[HeaderSize:])
 	if codec := b.Codec(); codec != None && len(data) > 0 {
 		plain, err := codec.decompress(s.plain[:0], data, limit)
