@@ -1,14 +1,14 @@
 package broker
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/broker/internal/txn"
 )
 
@@ -46,9 +46,17 @@ func (r *run) addToTransaction(ctx context.Context, version int16, req kmsg.AddP
 	var (
 		id, producer = req.TransactionalID, coordinator.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
 		found        []bool
-		err          error = kerr.OperationNotAttempted
+		faults       = make([]error, len(partitions))
+		err          = permit.Transaction(ctx, id)
 	)
-	if !slices.ContainsFunc(partitions, r.absent) {
+	if err == nil {
+		for i, p := range partitions {
+			faults[i] = r.checkAddable(ctx, version, p)
+		}
+	}
+	if cmp.Or(faults...) != nil {
+		err = kerr.OperationNotAttempted
+	} else if err == nil {
 		err = r.withTransaction(ctx, id, func(m *txn.Machine, s *step) (err error) {
 			if !req.VerifyOnly {
 				return m.Add(s, id, producer, partitions, version >= 4)
@@ -62,10 +70,8 @@ func (r *run) addToTransaction(ctx context.Context, version int16, req kmsg.AddP
 	for _, t := range req.Topics {
 		topic := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: t.Topic}
 		for _, index := range t.Partitions {
-			code := fencedCode(err, version >= 2)
-			if errors.Is(err, kerr.OperationNotAttempted) && r.absent(partitions[next]) {
-				code = kerr.UnknownTopicOrPartition.Code
-			} else if err == nil && req.VerifyOnly && !found[next] {
+			code := fencedCode(cmp.Or(faults[next], err), version >= 2)
+			if err == nil && req.VerifyOnly && !found[next] {
 				code = kerr.TransactionAbortable.Code
 			}
 			topic.Partitions = append(topic.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{Partition: index, ErrorCode: code})
@@ -74,4 +80,14 @@ func (r *run) addToTransaction(ctx context.Context, version int16, req kmsg.AddP
 		resp.Topics = append(resp.Topics, topic)
 	}
 	return resp
+}
+
+func (r *run) checkAddable(ctx context.Context, version int16, p txn.Partition) error {
+	if _, internal := internalTopics[p.Topic]; internal && version < 4 {
+		return kerr.TopicAuthorizationFailed // AddOffsetsToTxn is the way, and checks the group
+	}
+	if err := permit.Topic(ctx, p.Topic); err != nil || !r.absent(p) {
+		return err
+	}
+	return kerr.UnknownTopicOrPartition
 }

@@ -8,70 +8,81 @@ import (
 
 	"github.com/tarn/tarn/broker/internal/admin"
 	"github.com/tarn/tarn/broker/internal/kafkanet"
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 )
 
 // api is a request that Tarn serves.
 type api struct {
 	key      kmsg.Key
 	min, max int16
-	begin    handler
+	needs    permit.Needs
+	// serve is for begin alone to call.
+	serve handler
 }
 
 // handler begins a request in the connection's order, and returns what finishes it.
 type handler func(*run, *call, kmsg.Request) func() kafkanet.Reply
 
-// apis lists all that Tarn serves. ApiVersions and docs/compatibility.md come from it.
+// apis lists all that Tarn serves. ApiVersions and the tables in docs/ come from it.
 func apis() []api {
+	type needs = permit.Needs
+	const (
+		read, write, remove, alter, describe = access.Read, access.Write, access.Delete, access.Alter, access.Describe
+		inspect, configure                   = access.DescribeConfigs, access.AlterConfigs
+	)
 	return []api{
 		// Kafka 4 refuses Produce before version 3 but advertises it, or librdkafka would not compress.
-		{kmsg.Produce, 0, 13, staged((*run).produce)},
-		{kmsg.Fetch, 4, 18, staged((*run).fetch)},
-		{kmsg.ListOffsets, 1, 11, plain((*run).listOffsets)},
-		{kmsg.Metadata, 0, 13, plain((*run).metadata)},
-		{kmsg.ApiVersions, 0, 4, plain((*run).apiVersions)},
-		{kmsg.DeleteRecords, 0, 2, plain((*run).deleteRecords)},
-		{kmsg.OffsetForLeaderEpoch, 2, 4, plain((*run).offsetForLeaderEpoch)},
+		{kmsg.Produce, 0, 13, needs{Topic: write, Transaction: write}, staged((*run).produce)},
+		{kmsg.Fetch, 4, 18, needs{Topic: read}, staged((*run).fetch)},
+		{kmsg.ListOffsets, 1, 11, needs{Topic: describe}, plain((*run).listOffsets)},
+		{kmsg.Metadata, 0, 13, needs{Topic: describe}, plain((*run).metadata)},
+		{kmsg.ApiVersions, 0, 4, permit.Nothing, plain((*run).apiVersions)},
+		{kmsg.DeleteRecords, 0, 2, needs{Topic: remove}, plain((*run).deleteRecords)},
+		{kmsg.OffsetForLeaderEpoch, 2, 4, needs{Topic: describe}, plain((*run).offsetForLeaderEpoch)},
 
-		{kmsg.FindCoordinator, 0, 6, coordinate((*run).findCoordinator)},
-		{kmsg.JoinGroup, 0, 9, plain((*run).joinGroup)},
-		{kmsg.SyncGroup, 0, 5, coordinate((*run).syncGroup)},
-		{kmsg.Heartbeat, 0, 4, coordinate((*run).heartbeat)},
-		{kmsg.LeaveGroup, 0, 5, coordinate((*run).leaveGroup)},
-		{kmsg.ConsumerGroupHeartbeat, 0, 1, plain((*run).consumerGroupHeartbeat)},
-		{kmsg.ConsumerGroupDescribe, 0, 1, coordinate((*run).consumerGroupDescribe)},
-		{kmsg.DescribeGroups, 0, 6, coordinate((*run).describeGroups)},
-		{kmsg.ListGroups, 0, 5, coordinate((*run).listGroups)},
-		{kmsg.DeleteGroups, 0, 3, coordinate((*run).deleteGroups)},
-		{kmsg.OffsetCommit, 0, 10, coordinate((*run).offsetCommit)},
-		{kmsg.OffsetFetch, 0, 10, coordinate((*run).offsetFetch)},
-		{kmsg.OffsetDelete, 0, 0, coordinate((*run).offsetDelete)},
+		{kmsg.FindCoordinator, 0, 6, needs{Group: describe, Transaction: describe}, coordinate((*run).findCoordinator)},
+		{kmsg.JoinGroup, 0, 9, needs{Group: read}, plain((*run).joinGroup)},
+		{kmsg.SyncGroup, 0, 5, needs{Group: read}, coordinate((*run).syncGroup)},
+		{kmsg.Heartbeat, 0, 4, needs{Group: read}, coordinate((*run).heartbeat)},
+		{kmsg.LeaveGroup, 0, 5, needs{Group: read}, coordinate((*run).leaveGroup)},
+		{kmsg.ConsumerGroupHeartbeat, 0, 1, needs{Group: read, Topic: describe}, plain((*run).consumerGroupHeartbeat)},
+		{kmsg.ConsumerGroupDescribe, 0, 1, needs{Group: describe, Topic: describe}, coordinate((*run).consumerGroupDescribe)},
+		{kmsg.DescribeGroups, 0, 6, needs{Group: describe}, coordinate((*run).describeGroups)},
+		{kmsg.ListGroups, 0, 5, needs{Group: describe}, coordinate((*run).listGroups)},
+		{kmsg.DeleteGroups, 0, 3, needs{Group: remove}, coordinate((*run).deleteGroups)},
+		{kmsg.OffsetCommit, 0, 10, needs{Group: read, Topic: read}, coordinate((*run).offsetCommit)},
+		{kmsg.OffsetFetch, 0, 10, needs{Group: describe, Topic: describe}, coordinate((*run).offsetFetch)},
+		{kmsg.OffsetDelete, 0, 0, needs{Group: remove, Topic: read}, coordinate((*run).offsetDelete)},
 
-		{kmsg.InitProducerID, 0, 5, coordinate((*run).initProducerID)},
-		{kmsg.AddPartitionsToTxn, 0, 5, coordinate((*run).addPartitionsToTxn)},
-		{kmsg.AddOffsetsToTxn, 0, 4, coordinate((*run).addOffsetsToTxn)},
-		{kmsg.TxnOffsetCommit, 0, 6, coordinate((*run).txnOffsetCommit)},
-		{kmsg.EndTxn, 0, 5, coordinate((*run).endTxn)},
-		{kmsg.WriteTxnMarkers, 1, 2, coordinate((*run).writeTxnMarkers)},
-		{kmsg.DescribeTransactions, 0, 0, coordinate((*run).describeTransactions)},
-		{kmsg.ListTransactions, 0, 2, coordinate((*run).listTransactions)},
-		{kmsg.DescribeProducers, 0, 0, coordinate((*run).describeProducers)},
+		{kmsg.InitProducerID, 0, 5, needs{Transaction: write}, coordinate((*run).initProducerID)},
+		{kmsg.AddPartitionsToTxn, 0, 5, needs{Transaction: write, Topic: write}, coordinate((*run).addPartitionsToTxn)},
+		{kmsg.AddOffsetsToTxn, 0, 4, needs{Transaction: write, Group: read}, coordinate((*run).addOffsetsToTxn)},
+		{kmsg.TxnOffsetCommit, 0, 6, needs{Transaction: write, Group: read, Topic: read}, coordinate((*run).txnOffsetCommit)},
+		{kmsg.EndTxn, 0, 5, needs{Transaction: write}, coordinate((*run).endTxn)},
+		{kmsg.WriteTxnMarkers, 1, 2, needs{Cluster: access.ClusterAction}, coordinate((*run).writeTxnMarkers)},
+		{kmsg.DescribeTransactions, 0, 0, needs{Transaction: describe}, coordinate((*run).describeTransactions)},
+		{kmsg.ListTransactions, 0, 2, needs{Transaction: describe}, coordinate((*run).listTransactions)},
+		{kmsg.DescribeProducers, 0, 0, needs{Topic: read}, coordinate((*run).describeProducers)},
 
-		{kmsg.CreateTopics, 2, 7, administer((*admin.Admin).CreateTopics)},
-		{kmsg.DeleteTopics, 1, 6, administer((*admin.Admin).DeleteTopics)},
-		{kmsg.CreatePartitions, 0, 3, administer((*admin.Admin).CreatePartitions)},
-		{kmsg.DescribeConfigs, 1, 4, administer((*admin.Admin).DescribeConfigs)},
-		{kmsg.AlterConfigs, 0, 2, administer((*admin.Admin).AlterConfigs)},
-		{kmsg.IncrementalAlterConfigs, 0, 1, administer((*admin.Admin).IncrementalAlterConfigs)},
-		{kmsg.ListConfigResources, 0, 1, administer((*admin.Admin).ListConfigResources)},
-		{kmsg.DescribeCluster, 0, 2, administer((*admin.Admin).DescribeCluster)},
-		{kmsg.DescribeLogDirs, 1, 5, administer((*admin.Admin).DescribeLogDirs)},
-		{kmsg.DescribeTopicPartitions, 0, 0, administer((*admin.Admin).DescribeTopicPartitions)},
-		{kmsg.ElectLeaders, 0, 2, administer((*admin.Admin).ElectLeaders)},
-		{kmsg.AlterPartitionAssignments, 0, 1, administer((*admin.Admin).AlterPartitionAssignments)},
-		{kmsg.ListPartitionReassignments, 0, 0, administer((*admin.Admin).ListPartitionReassignments)},
-		{kmsg.DescribeACLs, 1, 3, administer((*admin.Admin).DescribeACLs)},
-		{kmsg.CreateACLs, 1, 3, administer((*admin.Admin).CreateACLs)},
-		{kmsg.DeleteACLs, 1, 3, administer((*admin.Admin).DeleteACLs)},
+		{kmsg.CreateTopics, 2, 7, needs{Topic: access.Create}, administer((*admin.Admin).CreateTopics)},
+		{kmsg.DeleteTopics, 1, 6, needs{Topic: remove}, administer((*admin.Admin).DeleteTopics)},
+		{kmsg.CreatePartitions, 0, 3, needs{Topic: alter}, administer((*admin.Admin).CreatePartitions)},
+		{kmsg.DescribeConfigs, 1, 4, needs{Topic: inspect, Group: inspect}, administer((*admin.Admin).DescribeConfigs)},
+		{kmsg.AlterConfigs, 0, 2, needs{Topic: configure, Group: configure}, administer((*admin.Admin).AlterConfigs)},
+		{kmsg.IncrementalAlterConfigs, 0, 1, needs{Topic: configure, Group: configure}, administer((*admin.Admin).IncrementalAlterConfigs)},
+		{kmsg.ListConfigResources, 0, 1, needs{Cluster: inspect}, administer((*admin.Admin).ListConfigResources)},
+		{kmsg.DescribeCluster, 0, 2, permit.Nothing, administer((*admin.Admin).DescribeCluster)},
+		{kmsg.DescribeLogDirs, 1, 5, needs{Cluster: describe}, administer((*admin.Admin).DescribeLogDirs)},
+		{kmsg.DescribeTopicPartitions, 0, 0, needs{Topic: describe}, administer((*admin.Admin).DescribeTopicPartitions)},
+		{kmsg.ElectLeaders, 0, 2, needs{Cluster: alter}, administer((*admin.Admin).ElectLeaders)},
+		{kmsg.AlterPartitionAssignments, 0, 1, needs{Cluster: alter}, administer((*admin.Admin).AlterPartitionAssignments)},
+		{kmsg.ListPartitionReassignments, 0, 0, needs{Cluster: describe}, administer((*admin.Admin).ListPartitionReassignments)},
+		{kmsg.DescribeACLs, 1, 3, needs{Cluster: describe}, administer((*admin.Admin).DescribeACLs)},
+		{kmsg.CreateACLs, 1, 3, needs{Cluster: alter}, administer((*admin.Admin).CreateACLs)},
+		{kmsg.DeleteACLs, 1, 3, needs{Cluster: alter}, administer((*admin.Admin).DeleteACLs)},
+		{kmsg.DescribeClientQuotas, 0, 1, needs{Cluster: inspect}, administer((*admin.Admin).DescribeClientQuotas)},
+		{kmsg.AlterClientQuotas, 0, 1, needs{Cluster: configure}, administer((*admin.Admin).AlterClientQuotas)},
 	}
 }
 
@@ -102,6 +113,9 @@ func administer[Req kmsg.Request, Resp kmsg.Response](serve func(*admin.Admin, c
 var apisByKey = sync.OnceValue(func() map[int16]api {
 	byKey := map[int16]api{}
 	for _, a := range apis() {
+		if a.needs == (permit.Needs{}) {
+			panic("the API " + a.key.Name() + " does not say what it needs")
+		}
 		byKey[a.key.Int16()] = a
 	}
 	return byKey

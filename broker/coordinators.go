@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 
 	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,7 +14,9 @@ import (
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/broker/internal/group"
 	"github.com/tarn/tarn/broker/internal/owner"
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/broker/internal/txn"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/batch"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
@@ -39,7 +42,7 @@ func (r *run) initCoordinators() {
 	r.producerIDs.reserve = r.store.ProducerIDs
 	r.groups = coordinator.NewShards(r.log.With(zap.String("topic", offsetsTopic)), r.cfg.Memory.Coordinators, r.assigned(offsetsTopic),
 		func(context.Context, int32, int32) *group.Machine {
-			return group.New(group.Config{Cluster: groupCluster{r.store}, NewID: uuid.NewString, InitialRebalanceDelay: r.cfg.GroupInitialDelay})
+			return group.New(group.Config{Cluster: groupCluster{r.store}, Sees: r.memberSees, NewID: uuid.NewString, InitialRebalanceDelay: r.cfg.GroupInitialDelay})
 		})
 	r.transactions = coordinator.NewShards(r.log.With(zap.String("topic", transactionsTopic)), r.cfg.Memory.Coordinators, r.assigned(transactionsTopic),
 		func(ctx context.Context, index, epoch int32) *txn.Machine {
@@ -86,16 +89,27 @@ func (r *run) groupShard(id string) int32 { return r.shard(offsetsTopic, id) }
 
 // withGroup runs a request on a group's machine, and waits until its outcome is durable.
 func (r *run) withGroup(ctx context.Context, id string, request func(*group.Machine, *step) error) error {
+	if err := permit.Group(ctx, id); err != nil {
+		return err
+	}
 	var refused error
 	err := r.groups.Do(ctx, r.groupShard(id), func(m *group.Machine, s *step) { refused = request(m, s) })
 	return cmp.Or(err, refused)
+}
+
+// permitNamedGroup is for the APIs that refuse the empty group id, which they do after the ACLs.
+func permitNamedGroup(ctx context.Context, id string) error {
+	if err := permit.Group(ctx, id); err != nil || id != "" {
+		return err
+	}
+	return kerr.InvalidGroupID
 }
 
 // withTransaction is withGroup for a transactional id. It also proves that this
 // broker is the coordinator, and repeats a request that came a moment too early,
 // which saves the client a backoff in nearly every transaction.
 func (r *run) withTransaction(ctx context.Context, id string, request func(*txn.Machine, *step) error) error {
-	if err := txn.CheckID(id); err != nil {
+	if err := cmp.Or(permit.Transaction(ctx, id), txn.CheckID(id)); err != nil {
 		return err
 	}
 	shard := r.shard(transactionsTopic, id)
@@ -149,8 +163,13 @@ func (r *run) leaderOf(p txn.Partition) (ids.Writer, bool) {
 // member is the caller as groups describe it. The slash is how Java prints an address.
 func (c *call) member() group.Client { return group.Client{ID: c.clientID, Host: "/" + c.host} }
 
-func (r *run) groupTopic(name string, id ids.Topic, byID bool) (group.Topic, error) {
-	topic, err := r.topic(byID, id, name)
+// memberSees asks the ACLs on behalf of a member, also between its requests.
+func (r *run) memberSees(member group.Client, topic string) bool {
+	return r.cfg.Guard.Caller(member.User, strings.TrimPrefix(member.Host, "/")).May(access.Describe, access.Topic(topic))
+}
+
+func (r *run) groupTopic(ctx context.Context, name string, id ids.Topic, byID bool) (group.Topic, error) {
+	topic, err := r.topic(ctx, byID, id, name)
 	found, _ := liveTopic(topic)
 	return found, err
 }

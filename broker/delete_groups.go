@@ -7,6 +7,7 @@ import (
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/broker/internal/group"
+	"github.com/tarn/tarn/internal/access"
 )
 
 func (r *run) deleteGroups(ctx context.Context, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
@@ -18,6 +19,9 @@ func (r *run) deleteGroups(ctx context.Context, req *kmsg.DeleteGroupsRequest) *
 		}
 		seen[id] = true
 		err := r.withGroup(ctx, id, func(m *group.Machine, s *step) error { return m.Delete(s, id) })
+		if err == nil {
+			access.From(ctx).Changed(access.Group(id), "delete")
+		}
 		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: coordinator.Code(err)})
 	}
 	return resp

@@ -2,10 +2,12 @@ package broker
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
 )
@@ -25,6 +27,7 @@ func (r *run) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.Delet
 			replies[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: rp.Partition, LowWatermark: -1, ErrorCode: r.code(err)}
 			if err == nil {
 				starts[id], pending[&replies[i]] = start, id
+				access.From(ctx).Changed(access.Topic(rt.Topic), fmt.Sprintf("delete the records of partition %d before offset %d", rp.Partition, start))
 			}
 		}
 	}
@@ -45,7 +48,7 @@ func (r *run) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.Delet
 // prepareTrim checks a partition's new start, and flushes what is before it: a
 // checkpoint cannot start after its own end.
 func (r *run) prepareTrim(ctx context.Context, find *finder, name string, rp kmsg.DeleteRecordsRequestTopicPartition) (id ids.Partition, start int64, err error) {
-	topic, err := r.topic(false, ids.Topic{}, name)
+	topic, err := r.topic(ctx, false, ids.Topic{}, name)
 	if err != nil {
 		return id, 0, err
 	}

@@ -7,11 +7,9 @@ import (
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/broker/internal/group"
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 )
-
-// groupOperations is everything that can be done to a group.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 
 func (r *run) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	resp := kmsg.NewPtrDescribeGroupsResponse()
@@ -20,7 +18,10 @@ func (r *run) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsReques
 			described kmsg.DescribeGroupsResponseGroup
 			unknown   error
 		)
-		err := r.groups.Do(ctx, r.groupShard(id), func(m *group.Machine, _ *step) { described, unknown = m.Describe(id) })
+		err := r.withGroup(ctx, id, func(m *group.Machine, _ *step) error {
+			described, unknown = m.Describe(id)
+			return nil
+		})
 		if err != nil {
 			described = kmsg.NewDescribeGroupsResponseGroup()
 		} else if req.Version >= 6 {
@@ -29,7 +30,7 @@ func (r *run) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsReques
 		}
 		described.Group, described.ErrorCode, described.ErrorMessage = id, coordinator.Code(err), group.Message(err)
 		if err == nil && req.IncludeAuthorizedOperations {
-			described.AuthorizedOperations = groupOperations
+			described.AuthorizedOperations = permit.Operations(ctx, access.Group(id))
 		}
 		resp.Groups = append(resp.Groups, described)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/broker/internal/txn"
 )
 
@@ -25,7 +26,7 @@ func (r *run) enlist(ctx context.Context, id string, producer coordinator.Produc
 
 	codes := map[txn.Partition]int16{}
 	if owner, ok := r.leaderOf(txn.Partition{Topic: transactionsTopic, Index: r.shard(transactionsTopic, id)}); ok {
-		if resp, err := callBroker(ctx, r, owner, req, r.addPartitionsToTxn); err == nil && len(resp.Transactions) == 1 {
+		if resp, err := callBroker(permit.Own(ctx), r, owner, req, r.addPartitionsToTxn); err == nil && len(resp.Transactions) == 1 {
 			for _, t := range resp.Transactions[0].Topics {
 				for _, p := range t.Partitions {
 					codes[txn.Partition{Topic: t.Topic, Index: p.Partition}] = p.ErrorCode

@@ -14,6 +14,7 @@ import (
 	"github.com/tarn/tarn/broker/internal/owner"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/internal/quota"
 )
 
 const (
@@ -45,16 +46,23 @@ type fetching struct {
 
 func (r *run) fetch(c *call, req *kmsg.FetchRequest) func() kafkanet.Reply {
 	return func() kafkanet.Reply {
+		allowed := r.allowance(c, quota.Fetch)
+		if wait := allowed.owed(); wait > starveAfter {
+			return throttled(r.fetchNothing(req), wait)
+		}
 		session, targets, err := r.broker.sessions.Begin(req, time.Now())
 		if err != nil {
 			return kafkanet.Reply{Body: &kmsg.FetchResponse{Version: req.Version, ErrorCode: r.code(err)}}
+		}
+		if allowed.Rate != 0 {
+			req.MaxBytes = int32(min(int64(req.MaxBytes), allowed.Burst()))
 		}
 		f := &fetching{run: r, req: req, reads: make([]read, len(targets))}
 		find := finder{run: r, ctx: c}
 		for i, t := range targets {
 			rd := &f.reads[i]
 			rd.Target = t
-			topic, err := r.topic(req.Version >= 13, t.TopicID, t.Topic)
+			topic, err := r.topic(c, req.Version >= 13, t.TopicID, t.Topic)
 			if rd.err = err; err == nil {
 				rd.id = topic.Partition(t.Partition)
 				rd.partition, rd.err = find.partition(topic, t.Partition, t.LeaderEpoch)
@@ -63,8 +71,18 @@ func (r *run) fetch(c *call, req *kmsg.FetchRequest) func() kafkanet.Reply {
 		f.poll(c)
 		f.readBucket(c)
 		f.check(c)
-		return f.reply(session)
+		return throttled(f.reply(session), allowed.spend(f.size))
 	}
+}
+
+// fetchNothing keeps a session going, and opens none, as Kafka's throttled replies do.
+func (r *run) fetchNothing(req *kmsg.FetchRequest) kafkanet.Reply {
+	resp := &kmsg.FetchResponse{Version: req.Version}
+	if req.SessionEpoch > 0 {
+		session, _, err := r.broker.sessions.Begin(req, time.Now())
+		resp.SessionID, resp.ErrorCode = session.ID(), r.code(err)
+	}
+	return kafkanet.Reply{Body: resp}
 }
 
 // poll reads the tails until there is enough to answer with, or the wait is over.

@@ -12,8 +12,8 @@ import (
 )
 
 func (r *run) heartbeat(ctx context.Context, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
-	var err error = kerr.InvalidGroupID
-	if req.Group != "" {
+	err := permitNamedGroup(ctx, req.Group)
+	if err == nil {
 		err = r.withGroup(ctx, req.Group, func(m *group.Machine, s *step) error { return m.Heartbeat(s, req) })
 	}
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {

@@ -10,7 +10,9 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/broker/internal/txn"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/limits"
 )
 
@@ -23,6 +25,9 @@ func (r *run) initProducerID(ctx context.Context, req *kmsg.InitProducerIDReques
 }
 
 func (r *run) initProducer(ctx context.Context, req *kmsg.InitProducerIDRequest) (producer coordinator.Producer, err error) {
+	if err := permitProducer(ctx, req.TransactionalID); err != nil {
+		return producer, err
+	}
 	if (req.ProducerID == -1) != (req.ProducerEpoch == -1) {
 		return producer, kerr.InvalidRequest
 	}
@@ -43,6 +48,17 @@ func (r *run) initProducer(ctx context.Context, req *kmsg.InitProducerIDRequest)
 		return err
 	})
 	return producer, err
+}
+
+// permitProducer gives a producer with no transactions an id if it may write to any topic at all.
+func permitProducer(ctx context.Context, transactionalID *string) error {
+	if transactionalID != nil {
+		return permit.Transaction(ctx, *transactionalID)
+	}
+	if access.From(ctx).MaySome(access.Write, access.Topics) {
+		return nil
+	}
+	return permit.Check(ctx, access.IdempotentWrite, access.Cluster)
 }
 
 // producerIDs hands out ids from blocks that this broker has reserved.

@@ -1,15 +1,18 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/broker/internal/group"
+	"github.com/tarn/tarn/broker/internal/permit"
 )
 
 func (r *run) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	var resp *kmsg.JoinGroupResponse
-	err := group.CheckJoin(req)
+	err := cmp.Or(permit.Group(c, req.Group), group.CheckJoin(req))
 	if err == nil {
 		resp, err = coordinator.Ask(c, r.groups, r.groupShard(req.Group), func(m *group.Machine, s *step, reply coordinator.Reply[*kmsg.JoinGroupResponse]) {
 			m.Join(s, c.member(), req, reply)

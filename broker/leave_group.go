@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
@@ -11,8 +10,8 @@ import (
 )
 
 func (r *run) leaveGroup(ctx context.Context, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
-	if req.Group == "" {
-		return &kmsg.LeaveGroupResponse{ErrorCode: kerr.InvalidGroupID.Code}
+	if err := permitNamedGroup(ctx, req.Group); err != nil {
+		return &kmsg.LeaveGroupResponse{ErrorCode: coordinator.Code(err)}
 	}
 	leavers := req.Members
 	if req.Version < 3 {

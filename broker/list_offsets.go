@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarn/tarn/broker/internal/owner"
+	"github.com/tarn/tarn/broker/internal/permit"
 )
 
 // The timestamps that stand for something else.
@@ -61,9 +62,11 @@ func (r *run) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListOffse
 		resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: rt.Topic, Partitions: replies})
 		for i, rp := range rt.Partitions {
 			p, err := find.named(rt.Topic, rp.Partition, rp.CurrentLeaderEpoch)
-			if asked[key{rt.Topic, rp.Partition}] > 1 {
+			switch since, known := queryVersions[rp.Timestamp]; {
+			case permit.Refused(err):
+			case asked[key{rt.Topic, rp.Partition}] > 1:
 				err = kerr.InvalidRequest
-			} else if since, known := queryVersions[rp.Timestamp]; rp.Timestamp < 0 && (!known || req.Version < since) {
+			case rp.Timestamp < 0 && (!known || req.Version < since):
 				err = kerr.UnsupportedVersion
 			}
 			searches.Go(func() error {

@@ -2,11 +2,14 @@ package broker
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/broker/internal/txn"
+	"github.com/tarn/tarn/internal/access"
 )
 
 func (r *run) listTransactions(ctx context.Context, req *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
@@ -21,5 +24,8 @@ func (r *run) listTransactions(ctx context.Context, req *kmsg.ListTransactionsRe
 	if err != nil {
 		return &kmsg.ListTransactionsResponse{ErrorCode: coordinator.Code(err)}
 	}
+	resp.TransactionStates = slices.DeleteFunc(resp.TransactionStates, func(t kmsg.ListTransactionsResponseTransactionState) bool {
+		return !permit.Sees(ctx, access.TransactionalID(t.TransactionalID))
+	})
 	return resp
 }

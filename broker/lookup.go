@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tarn/tarn/broker/internal/owner"
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/internal/batch"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
@@ -29,23 +30,29 @@ type finder struct {
 	deadline time.Time
 }
 
-// topic finds a live topic by id, if the request's version has ids, or else by name.
-func (r *run) topic(byID bool, id ids.Topic, name string) (*metadata.Topic, error) {
+// topic finds a live topic by id, if the request's version has ids, or else by
+// name. A caller who lacks the API's right on a name does not learn whether it exists.
+func (r *run) topic(ctx context.Context, byID bool, id ids.Topic, name string) (*metadata.Topic, error) {
+	var t *metadata.Topic
 	if !byID {
-		if t := r.store.Topic(name); t != nil {
-			return t, nil
-		}
+		t = r.store.Topic(name)
+	} else if t = r.store.TopicByID(id); t != nil && !t.Deleted {
+		name = t.Name
+	} else {
+		return nil, kerr.UnknownTopicID
+	}
+	if err := permit.Topic(ctx, name); err != nil {
+		return nil, err
+	}
+	if t == nil {
 		return nil, kerr.UnknownTopicOrPartition
 	}
-	if t := r.store.TopicByID(id); t != nil && !t.Deleted {
-		return t, nil
-	}
-	return nil, kerr.UnknownTopicID
+	return t, nil
 }
 
 // named is partition, for a topic given by name.
 func (f *finder) named(topic string, index, epoch int32) (*owner.Partition, error) {
-	t, err := f.run.topic(false, ids.Topic{}, topic)
+	t, err := f.run.topic(f.ctx, false, ids.Topic{}, topic)
 	if err != nil {
 		return nil, err
 	}

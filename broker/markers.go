@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/broker/internal/txn"
 	"github.com/tarn/tarn/internal/ids"
 )
@@ -58,7 +59,7 @@ func (r *run) offerMarkers(ctx context.Context, epoch int32, markers txn.Markers
 			marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic(t))
 		}
 		calls.Go(func() {
-			resp, err := callBroker(ctx, r, owner, &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{marker}}, r.writeTxnMarkers)
+			resp, err := callBroker(permit.Own(ctx), r, owner, &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{marker}}, r.writeTxnMarkers)
 			if err != nil || len(resp.Markers) != 1 {
 				return
 			}

@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/group"
+	"github.com/tarn/tarn/broker/internal/permit"
 )
 
 func (r *run) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
@@ -13,10 +15,11 @@ func (r *run) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest) *
 		Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation,
 		KnowsEpochs: req.Version >= 9, RetentionMs: req.RetentionTimeMillis,
 	}
+	barred := permit.Group(ctx, req.Group)
 	for _, t := range req.Topics {
-		topic, err := r.groupTopic(t.Topic, t.TopicID, req.Version >= 10)
+		topic, err := r.groupTopic(ctx, t.Topic, t.TopicID, req.Version >= 10)
 		for _, p := range t.Partitions {
-			commit.Add(topic, err, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
+			commit.Add(topic, cmp.Or(barred, err), p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
 		}
 	}
 	var err error

@@ -3,11 +3,16 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/broker/internal/group"
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 )
 
 func (r *run) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
@@ -45,14 +50,18 @@ func (r *run) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest) *km
 }
 
 func (r *run) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchRequest, wanted kmsg.OffsetFetchRequestGroup) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
-	var found, unknown []kmsg.OffsetFetchResponseGroupTopic
-	if req.Version >= 10 && wanted.Topics != nil {
+	if err := permit.Group(ctx, wanted.Group); err != nil {
+		return nil, err
+	}
+	var found, failed []kmsg.OffsetFetchResponseGroupTopic
+	if wanted.Topics != nil {
 		named := []kmsg.OffsetFetchRequestGroupTopic{}
 		for _, t := range wanted.Topics {
-			if topic, err := r.groupTopic("", t.TopicID, true); err != nil {
-				unknown = append(unknown, noOffsets(t, err))
+			// A name that no topic has merely has no offsets.
+			if topic, err := r.groupTopic(ctx, t.Topic, t.TopicID, req.Version >= 10); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+				failed = append(failed, noOffsets(t, err))
 			} else {
-				t.Topic = topic.Name
+				t.Topic = cmp.Or(topic.Name, t.Topic)
 				named = append(named, t)
 			}
 		}
@@ -65,7 +74,8 @@ func (r *run) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchRequest, wa
 	if err = cmp.Or(err, refused); err != nil {
 		return nil, err
 	}
-	return append(found, unknown...), nil
+	found = slices.DeleteFunc(found, func(t kmsg.OffsetFetchResponseGroupTopic) bool { return !permit.Sees(ctx, access.Topic(t.Topic)) })
+	return append(found, failed...), nil
 }
 
 func noOffsets(t kmsg.OffsetFetchRequestGroupTopic, err error) kmsg.OffsetFetchResponseGroupTopic {

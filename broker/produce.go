@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 
 	"github.com/tarn/tarn/broker/internal/kafkanet"
 	"github.com/tarn/tarn/broker/internal/owner"
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/internal/batch"
 	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/quota"
 	"github.com/tarn/tarn/metadata"
 )
 
@@ -40,6 +43,7 @@ func (r *run) produce(c *call, req *kmsg.ProduceRequest) func() kafkanet.Reply {
 	if req.Version < 3 {
 		return func() kafkanet.Reply { return kafkanet.Reply{Close: true} }
 	}
+	resume := time.Now().Add(r.allowance(c, quota.Produce).spend(c.size))
 	ctx, cancel := within(c, req.TimeoutMillis)
 	resp, writes := r.admitWrites(ctx, req)
 	r.enlistWrites(ctx, req, writes)
@@ -69,7 +73,8 @@ func (r *run) produce(c *call, req *kmsg.ProduceRequest) func() kafkanet.Reply {
 	req.Topics = nil
 	return func() kafkanet.Reply {
 		defer cancel()
-		return r.finishWrites(ctx, req, resp, writes)
+		reply := r.finishWrites(ctx, req, resp, writes)
+		return throttled(reply, time.Until(resume))
 	}
 }
 
@@ -77,10 +82,12 @@ func (r *run) admitWrites(ctx context.Context, req *kmsg.ProduceRequest) (*kmsg.
 	resp := &kmsg.ProduceResponse{Version: req.Version, Topics: make([]kmsg.ProduceResponseTopic, len(req.Topics))}
 	find := finder{run: r, ctx: ctx}
 	var writes []write
+	barred := permitTransaction(ctx, req)
 	for i, rt := range req.Topics {
 		replies := make([]kmsg.ProduceResponseTopicPartition, len(rt.Partitions))
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: rt.Topic, TopicID: rt.TopicID, Partitions: replies}
-		topic, err := r.topic(req.Version >= 13, rt.TopicID, rt.Topic)
+		topic, err := r.topic(ctx, req.Version >= 13, rt.TopicID, rt.Topic)
+		err = cmp.Or(barred, err)
 		for j, rp := range rt.Partitions {
 			replies[j].Default()
 			replies[j].Partition, replies[j].BaseOffset = rp.Partition, -1
@@ -93,6 +100,21 @@ func (r *run) admitWrites(ctx context.Context, req *kmsg.ProduceRequest) (*kmsg.
 		}
 	}
 	return resp, writes
+}
+
+// permitTransaction refuses a whole request that has a transactional batch, and no right to its transactional id.
+func permitTransaction(ctx context.Context, req *kmsg.ProduceRequest) error {
+	if req.TransactionID == nil {
+		return nil
+	}
+	for _, rt := range req.Topics {
+		for _, rp := range rt.Partitions {
+			if b, _, err := batch.Next(rp.Records); err == nil && b.Transactional() {
+				return permit.Transaction(ctx, *req.TransactionID)
+			}
+		}
+	}
+	return nil
 }
 
 // admit makes Kafka's checks on one partition's records, in Kafka's order.

@@ -44,6 +44,7 @@ func startRun(ctx context.Context, b *Broker, writer *metadata.Writer) *run {
 		admin: &admin.Admin{
 			Store: cfg.Store, Writer: writer, Self: writer.Identity(), TableFreshness: cfg.TableFreshness,
 			DefaultPartitions: cfg.DefaultPartitions, AutoCreate: cfg.AutoCreateTopics, BucketURL: cfg.Objects.Bucket().URL(),
+			EnforcesACLs: cfg.Guard.Enforces(),
 		},
 	}
 	r.owner = owner.New(ctx, owner.Config{

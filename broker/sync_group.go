@@ -15,8 +15,8 @@ func (r *run) syncGroup(ctx context.Context, req *kmsg.SyncGroupRequest) *kmsg.S
 	if req.Version >= 5 && (req.ProtocolType == nil || req.Protocol == nil) {
 		return group.SyncError(kerr.InconsistentGroupProtocol)
 	}
-	if req.Group == "" {
-		return group.SyncError(kerr.InvalidGroupID)
+	if err := permitNamedGroup(ctx, req.Group); err != nil {
+		return group.SyncError(err)
 	}
 	resp, err := coordinator.Ask(ctx, r.groups, r.groupShard(req.Group), func(m *group.Machine, s *step, reply coordinator.Reply[*kmsg.SyncGroupResponse]) {
 		m.Sync(s, req, reply)

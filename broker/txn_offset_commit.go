@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/broker/internal/group"
+	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/broker/internal/txn"
 )
 
@@ -17,10 +19,11 @@ func (r *run) txnOffsetCommit(ctx context.Context, req *kmsg.TxnOffsetCommitRequ
 		Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation,
 		KnowsEpochs: req.Version >= 6, RetentionMs: -1, Producer: &coordinator.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
 	}
+	barred := cmp.Or(permit.Transaction(ctx, req.TransactionalID), permit.Group(ctx, req.Group))
 	for _, t := range req.Topics {
-		topic, err := r.groupTopic(t.Topic, t.TopicID, req.Version >= 6)
+		topic, err := r.groupTopic(ctx, t.Topic, t.TopicID, req.Version >= 6)
 		for _, p := range t.Partitions {
-			commit.Add(topic, err, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
+			commit.Add(topic, cmp.Or(barred, err), p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
 		}
 	}
 	var err error

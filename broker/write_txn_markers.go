@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,6 +12,7 @@ import (
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/broker/internal/group"
 	"github.com/tarn/tarn/broker/internal/owner"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/batch"
 	"github.com/tarn/tarn/internal/limits"
 )
@@ -26,16 +28,27 @@ func (r *run) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkersRequ
 			for _, index := range t.Partitions {
 				waits = append(waits, r.writeMarker(&find, t.Topic, index, &m))
 			}
+			if caller := access.From(ctx); !caller.IsPeer() {
+				caller.Changed(access.Topic(t.Topic), fmt.Sprintf("end the transaction of producer %d in partitions %v: commit=%t", m.ProducerID, t.Partitions, m.Committed))
+			}
 		}
 	}
-	resp := kmsg.NewPtrWriteTxnMarkersResponse()
+	return answerMarkers(req, func() int16 {
+		wait := waits[0]
+		waits = waits[1:]
+		return r.code(wait(ctx))
+	})
+}
+
+// answerMarkers calls next for the code of each partition, in the request's order.
+func answerMarkers(req *kmsg.WriteTxnMarkersRequest, next func() int16) *kmsg.WriteTxnMarkersResponse {
+	resp := req.ResponseKind().(*kmsg.WriteTxnMarkersResponse)
 	for _, m := range req.Markers {
 		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 		for _, t := range m.Topics {
 			topic := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
 			for _, index := range t.Partitions {
-				topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: r.code(waits[0](ctx))})
-				waits = waits[1:]
+				topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: next()})
 			}
 			marker.Topics = append(marker.Topics, topic)
 		}

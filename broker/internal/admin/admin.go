@@ -31,13 +31,11 @@ type Admin struct {
 	AutoCreate        bool
 	BucketURL         string
 	TableFreshness    time.Duration
+	EnforcesACLs      bool
 }
 
-// With security off, a client may do all that applies to a resource. Bit n is Kafka's ACL operation n.
-const (
-	TopicOperations   = 0b1101_1111_1000
-	ClusterOperations = 0b1_1111_1010_0000
-)
+// untimedMillis bounds the requests that have no timeout of their own. Clients wait 30 s.
+const untimedMillis = 25_000
 
 // refusal is an error with its Kafka code.
 type refusal struct {
@@ -63,7 +61,7 @@ func outcome(err error) (code int16, message *string) {
 	// What is left is etcd's silence. As with Kafka's controller, the change may yet be made.
 	r := refusal{kerr.RequestTimedOut, err.Error()}
 	switch {
-	case errors.As(err, &r):
+	case errors.As(err, &r), errors.As(err, &r.kind):
 	case errors.Is(err, metadata.ErrTopicExists):
 		r.kind = kerr.TopicAlreadyExists
 	case errors.Is(err, metadata.ErrNoTopic):
@@ -72,7 +70,7 @@ func outcome(err error) (code int16, message *string) {
 		r.kind = kerr.InvalidTopicException
 	case errors.Is(err, metadata.ErrBadSettings), errors.Is(err, metadata.ErrTableClaimed):
 		r.kind = kerr.InvalidConfig
-	case errors.Is(err, metadata.ErrTooManyPartitions):
+	case errors.Is(err, metadata.ErrTooManyPartitions), errors.Is(err, metadata.ErrTooMany):
 		r.kind = kerr.PolicyViolation
 	case errors.Is(err, metadata.ErrFenced):
 		r.kind = kerr.NotController // sends the client to another broker

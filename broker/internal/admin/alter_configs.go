@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/metadata"
 )
@@ -56,7 +58,7 @@ func (a *Admin) IncrementalAlterConfigs(ctx context.Context, req *kmsg.Increment
 }
 
 func (a *Admin) alterAll(ctx context.Context, all []alteration, validateOnly bool) []error {
-	ctx, cancel := within(ctx, 25_000) // these requests have no timeout, and clients wait 30 s
+	ctx, cancel := within(ctx, untimedMillis)
 	defer cancel()
 	a.refresh(ctx)
 	_, repeated := distinct(all, func(c alteration) resource { return c.resource })
@@ -67,12 +69,15 @@ func (a *Admin) alterAll(ctx context.Context, all []alteration, validateOnly boo
 		} else {
 			errs[i] = a.alter(ctx, &all[i], validateOnly)
 		}
+		if c := &all[i]; !validateOnly && c.kind != kmsg.ConfigResourceTypeBroker {
+			audit(ctx, errs[i], c.guarded(), "%s", c)
+		}
 	})
 	return errs
 }
 
 func (a *Admin) alter(ctx context.Context, c *alteration, validateOnly bool) error {
-	if err := c.checkEdits(); err != nil {
+	if err := cmp.Or(c.checkEdits(), c.permitted(ctx, access.AlterConfigs)); err != nil {
 		return err
 	}
 	switch {
@@ -129,7 +134,7 @@ func (a *Admin) alterTopic(ctx context.Context, c *alteration, validateOnly bool
 	}
 	return a.updateTopic(ctx, topic, validateOnly, func(t *metadata.Topic) error {
 		apply(settings.Topics, c, t.Configs)
-		return nil
+		return checkReach(ctx, t.Name, t.Settings.Table, t.Configs)
 	})
 }
 

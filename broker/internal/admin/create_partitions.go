@@ -6,6 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/metadata"
@@ -28,6 +30,9 @@ func (a *Admin) CreatePartitions(ctx context.Context, req *kmsg.CreatePartitions
 		if err == nil && !req.ValidateOnly {
 			grown[i] = a.Store.Topic(want.Topic)
 		}
+		if !req.ValidateOnly {
+			audit(ctx, err, access.Topic(want.Topic), "grow to %d partitions", want.Count)
+		}
 		result.Topic = want.Topic
 		result.ErrorCode, result.ErrorMessage = outcome(err)
 	})
@@ -36,6 +41,9 @@ func (a *Admin) CreatePartitions(ctx context.Context, req *kmsg.CreatePartitions
 }
 
 func (a *Admin) grow(ctx context.Context, want *kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
+	if err := permit.Topic(ctx, want.Topic); err != nil {
+		return err
+	}
 	topic := a.Store.Topic(want.Topic)
 	if topic == nil {
 		return noTopic(want.Topic)

@@ -1,11 +1,14 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/settings"
@@ -36,7 +39,7 @@ func (a *Admin) CreateTopics(ctx context.Context, req *kmsg.CreateTopicsRequest)
 		default:
 			created[i], err = a.createTopic(ctx, &wanted[i], req.ValidateOnly)
 		}
-		resp.Topics[i] = a.creationResult(wanted[i].Topic, created[i], err)
+		resp.Topics[i] = a.creationResult(ctx, wanted[i].Topic, created[i], err)
 	})
 	if !req.ValidateOnly {
 		a.awaitOwners(ctx, req.TimeoutMillis, created)
@@ -56,7 +59,7 @@ func (a *Admin) partitionsOf(want *kmsg.CreateTopicsRequestTopic) int32 {
 }
 
 func (a *Admin) createTopic(ctx context.Context, want *kmsg.CreateTopicsRequestTopic, validateOnly bool) (*metadata.Topic, error) {
-	if err := a.Store.CheckNewTopicName(want.Topic); err != nil {
+	if err := cmp.Or(permit.Creation(ctx, want.Topic), a.Store.CheckNewTopicName(want.Topic)); err != nil {
 		return nil, err
 	}
 	if settings.Internal(want.Topic) || want.Topic == "__cluster_metadata" {
@@ -69,6 +72,9 @@ func (a *Admin) createTopic(ctx context.Context, want *kmsg.CreateTopicsRequestT
 		}
 		t.Configs[settings.TidyKey(c.Name)] = *c.Value
 	}
+	if err := checkReach(ctx, t.Name, settings.Table{}, t.Configs); err != nil {
+		return nil, err
+	}
 	if err := a.Store.CheckTopic(ctx, t); err != nil {
 		return nil, err
 	}
@@ -79,10 +85,11 @@ func (a *Admin) createTopic(ctx context.Context, want *kmsg.CreateTopicsRequestT
 	if validateOnly {
 		return t, nil
 	}
-	if t, err = a.Store.CreateTopic(ctx, t.Name, t.Partitions, t.Configs); err != nil {
+	created, err := a.Store.CreateTopic(ctx, t.Name, t.Partitions, t.Configs)
+	if audit(ctx, err, access.Topic(t.Name), "create with %d partitions and settings %v", t.Partitions, t.Configs); err != nil {
 		return nil, err
 	}
-	return t, a.pin(ctx, t, 0, owners)
+	return created, a.pin(ctx, created, 0, owners)
 }
 
 // checkShape checks the counts of partitions and replicas, and returns the owners, if the request names any.
@@ -108,13 +115,17 @@ func (a *Admin) checkShape(want *kmsg.CreateTopicsRequestTopic) ([]ids.Writer, e
 	return a.brokers().owners(lists)
 }
 
-func (a *Admin) creationResult(name string, t *metadata.Topic, err error) kmsg.CreateTopicsResponseTopic {
+func (a *Admin) creationResult(ctx context.Context, name string, t *metadata.Topic, err error) kmsg.CreateTopicsResponseTopic {
 	result := kmsg.NewCreateTopicsResponseTopic()
 	result.Topic, result.Configs = name, []kmsg.CreateTopicsResponseTopicConfig{}
 	if result.ErrorCode, result.ErrorMessage = outcome(err); err != nil {
 		return result
 	}
-	result.TopicID, result.NumPartitions, result.ReplicationFactor = t.ID, t.Partitions, 1
+	if result.TopicID = t.ID; !access.From(ctx).May(access.DescribeConfigs, access.Topic(name)) {
+		result.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return result
+	}
+	result.NumPartitions, result.ReplicationFactor = t.Partitions, 1
 	for _, c := range a.topicConfigs(t) {
 		result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.Name, Value: c.Value, Source: int8(c.Source)})
 	}

@@ -6,6 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/settings"
 )
@@ -59,18 +61,32 @@ func (a *Admin) deleteTopic(ctx context.Context, t *target) error {
 	if t.named == (t.id != ids.Topic{}) {
 		return refuse(kerr.InvalidRequest, "give either the topic's name or its id")
 	}
-	topic := a.Store.TopicByID(t.id)
+	name, topic := t.name, a.Store.TopicByID(t.id)
 	if t.named {
-		if topic = a.Store.Topic(t.name); topic == nil {
-			return noTopic(t.name)
+		topic = a.Store.Topic(name)
+	} else if topic == nil || topic.Deleted {
+		return refuse(kerr.UnknownTopicID, "no topic has this id")
+	} else {
+		name = topic.Name
+	}
+	if !access.From(ctx).May(access.Delete, access.Cluster) {
+		if permit.Check(ctx, access.Describe, access.Topic(name)) != nil {
+			return refuse(kerr.TopicAuthorizationFailed, "%s is not allowed Describe on the topic", access.From(ctx).Principal())
+		}
+		if t.name, t.named = name, true; topic != nil {
+			if err := permit.Topic(ctx, name); err != nil {
+				return err
+			}
 		}
 	}
-	if topic == nil || topic.Deleted {
-		return refuse(kerr.UnknownTopicID, "no topic has this id")
+	if topic == nil {
+		return noTopic(name)
 	}
 	*t = target{topic.Name, true, topic.ID}
 	if settings.Internal(topic.Name) {
 		return refuse(kerr.InvalidRequest, "internal topic %s cannot be deleted", topic.Name)
 	}
-	return a.Store.DeleteTopic(ctx, topic.ID)
+	err := a.Store.DeleteTopic(ctx, topic.ID)
+	audit(ctx, err, access.Topic(name), "delete")
+	return err
 }

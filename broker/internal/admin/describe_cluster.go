@@ -7,6 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 )
 
 // Kafka's endpoint types.
@@ -16,7 +19,7 @@ const (
 )
 
 // DescribeCluster lists the running brokers. Each calls itself the controller, as each can do that work.
-func (a *Admin) DescribeCluster(_ context.Context, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func (a *Admin) DescribeCluster(ctx context.Context, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
 	resp := req.ResponseKind().(*kmsg.DescribeClusterResponse)
 	if req.Version >= 1 && req.EndpointType != brokerEndpoint {
 		kind := kerr.UnsupportedEndpointType
@@ -28,7 +31,7 @@ func (a *Admin) DescribeCluster(_ context.Context, req *kmsg.DescribeClusterRequ
 	}
 	resp.ClusterID, resp.ControllerID = a.Store.Cluster().ID, a.Self.NodeID
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = ClusterOperations
+		resp.ClusterAuthorizedOperations = permit.Operations(ctx, access.Cluster)
 	}
 	running := a.brokers()
 	for _, node := range slices.Sorted(maps.Keys(running)) {

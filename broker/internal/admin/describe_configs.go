@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/metadata"
 )
@@ -25,7 +26,7 @@ func (a *Admin) DescribeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRe
 	wanted, _ := distinct(req.Resources, func(r kmsg.DescribeConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} })
 	for _, r := range wanted {
 		result := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName}
-		all, err := a.configsOf(resource{r.ResourceType, r.ResourceName})
+		all, err := a.configsOf(ctx, resource{r.ResourceType, r.ResourceName})
 		if result.ErrorCode, result.ErrorMessage = outcome(err); err == nil {
 			result.ErrorMessage = new("") // as Kafka sends it
 		}
@@ -58,7 +59,10 @@ func (r resource) unsupported() error {
 
 var errUnnamed = refuse(kerr.InvalidRequest, "the resource has no name")
 
-func (a *Admin) configsOf(r resource) ([]config, error) {
+func (a *Admin) configsOf(ctx context.Context, r resource) ([]config, error) {
+	if err := r.permitted(ctx, access.DescribeConfigs); err != nil {
+		return nil, err
+	}
 	switch r.kind {
 	case kmsg.ConfigResourceTypeTopic:
 		if err := metadata.CheckTopicName(r.name); err != nil {

@@ -2,11 +2,14 @@ package admin
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/settings"
@@ -34,7 +37,9 @@ func (a *Admin) DescribeTopicPartitions(ctx context.Context, req *kmsg.DescribeT
 	}
 	if len(names) == 0 {
 		for _, t := range a.liveTopics() {
-			names = append(names, t.Name)
+			if permit.Sees(ctx, access.Topic(t.Name)) {
+				names = append(names, t.Name)
+			}
 		}
 	}
 	slices.Sort(names)
@@ -46,7 +51,13 @@ func (a *Admin) DescribeTopicPartitions(ctx context.Context, req *kmsg.DescribeT
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
-		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: TopicOperations}
+		result := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: math.MinInt32}
+		if permit.Topic(ctx, name) != nil {
+			result.ErrorCode = kerr.TopicAuthorizationFailed.Code
+			resp.Topics = append(resp.Topics, result)
+			continue
+		}
+		result.AuthorizedOperations = permit.Operations(ctx, access.Topic(name))
 		t := a.Store.Topic(name)
 		if t == nil {
 			if result.ErrorCode, _ = outcome(metadata.CheckTopicName(name)); result.ErrorCode == 0 {

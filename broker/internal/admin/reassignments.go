@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
 )
@@ -19,7 +20,7 @@ func (a *Admin) AlterPartitionAssignments(ctx context.Context, req *kmsg.AlterPa
 	defer cancel()
 	a.refresh(ctx)
 	resp := req.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
-	running, moves := a.brokers(), map[ids.Partition]metadata.Move{}
+	running, moves, moved := a.brokers(), map[ids.Partition]metadata.Move{}, map[string][]int32{}
 	for _, want := range req.Topics {
 		topic := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: want.Topic}
 		for _, p := range want.Partitions {
@@ -28,7 +29,7 @@ func (a *Admin) AlterPartitionAssignments(ctx context.Context, req *kmsg.AlterPa
 				err = refuse(kerr.InvalidReplicationFactor, "the partition has 1 replica, not %d", len(p.Replicas))
 			}
 			if err == nil {
-				moves[move.Partition] = move
+				moves[move.Partition], moved[want.Topic] = move, append(moved[want.Topic], p.Partition)
 			}
 			result := kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition}
 			result.ErrorCode, result.ErrorMessage = outcome(err)
@@ -37,7 +38,11 @@ func (a *Admin) AlterPartitionAssignments(ctx context.Context, req *kmsg.AlterPa
 		resp.Topics = append(resp.Topics, topic)
 	}
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
-	resp.ErrorCode, resp.ErrorMessage = outcome(a.Writer.Place(ctx, slices.Collect(maps.Values(moves))))
+	err := a.Writer.Place(ctx, slices.Collect(maps.Values(moves)))
+	for name, indexes := range moved {
+		audit(ctx, err, access.Topic(name), "reassign partitions %v", indexes)
+	}
+	resp.ErrorCode, resp.ErrorMessage = outcome(err)
 	return resp
 }
 

@@ -48,7 +48,7 @@ type consumerGroup struct {
 
 	// These two follow from the members; names is nil when both are out of date.
 	names    map[string]bool
-	patterns map[string]*pattern
+	patterns map[patternKey]*pattern
 }
 
 // profile is what a member has said about itself.
@@ -219,7 +219,7 @@ func (g *consumerGroup) identify(id string, instance *string) (*consumerMember, 
 // says it holds, or nil if it did not say.
 func (g *consumerGroup) update(s *step, member *consumerMember, next profile, owned assignment) {
 	arrived := g.members[member.id] == nil
-	resubscribed := !slices.Equal(member.topics, next.topics) || member.regex != next.regex
+	resubscribed := !slices.Equal(member.topics, next.topics) || member.patternKey() != next.patternKey()
 	reassign := arrived || resubscribed || member.assignor != next.assignor
 	changed := arrived || !member.equal(&next)
 	member.profile = next

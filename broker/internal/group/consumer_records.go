@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/internal/ids"
@@ -16,7 +17,8 @@ import (
 //	group epoch   group           epoch; tag 0: hash of the topics
 //	target epoch  group           epoch
 //	member        group, member   instance, rack, client id, host, topics, regex,
-//	                              rebalance timeout, assignor; tag 0: classic terms
+//	                              rebalance timeout, assignor; tag 0: classic terms;
+//	                              tag 10000, which Kafka skips: the user
 //	target        group, member   partitions
 //	assignment    group, member   epoch, previous epoch, state, assigned, revoking
 //
@@ -40,13 +42,21 @@ func appendTags(b, tag0 []byte) []byte {
 	return append(kbin.AppendUvarint(append(b, 1, 0), uint32(len(tag0))), tag0...)
 }
 
-func readTags(r *kbin.Reader) (tag0 []byte) {
+// userTag is far past the tags that Kafka uses.
+const userTag = 10000
+
+func readTags(r *kbin.Reader) (tag0 []byte) { return readAllTags(r)[0] }
+
+func readAllTags(r *kbin.Reader) map[uint32][]byte {
+	var tags map[uint32][]byte
 	for n := r.Uvarint(); n > 0 && r.Ok(); n-- {
-		if tag, body := r.Uvarint(), r.Span(int(r.Uvarint())); tag == 0 {
-			tag0 = body
+		if tags == nil {
+			tags = map[uint32][]byte{}
 		}
+		tag := r.Uvarint()
+		tags[tag] = r.Span(int(r.Uvarint()))
 	}
-	return tag0
+	return tags
 }
 
 func (g *consumerGroup) recordEpoch(s *step) {
@@ -88,7 +98,12 @@ func (g *consumerGroup) recordProfile(s *step, member *consumerMember) {
 		}
 		terms = appendTags(terms, nil)
 	}
-	s.Write(coordinator.Record{Key: memberKey(kindMember, g.id, member.id), Value: appendTags(b, terms)})
+	var tags kmsg.Tags
+	if tags.Set(0, terms); member.client.User != "" {
+		tags.Set(userTag, []byte(member.client.User))
+	}
+	b = tags.AppendEach(kbin.AppendUvarint(b, uint32(tags.Len())))
+	s.Write(coordinator.Record{Key: memberKey(kindMember, g.id, member.id), Value: b})
 }
 
 func readProfile(r *kbin.Reader) (p profile, err error) {
@@ -98,7 +113,9 @@ func readProfile(r *kbin.Reader) (p profile, err error) {
 		p.topics = append(p.topics, r.CompactString())
 	}
 	p.regex, p.rebalanceTimeout, p.assignor = text(r.CompactNullableString()), r.Int32(), text(r.CompactNullableString())
-	terms := &kbin.Reader{Src: readTags(r)}
+	tags := readAllTags(r)
+	p.client.User = string(tags[userTag])
+	terms := &kbin.Reader{Src: tags[0]}
 	if terms.Int8() > 0 {
 		p.sessionTimeout = terms.Int32()
 		for range terms.CompactArrayLen() {

@@ -12,6 +12,19 @@ import (
 // since finding them means a pass over every topic.
 const matchIntervalMs = 1000
 
+// patternKey is what a member's matches depend on: ACLs go by user and host.
+type patternKey struct {
+	expr   string
+	viewer Client
+}
+
+func (p *profile) patternKey() patternKey {
+	if p.regex == "" {
+		return patternKey{}
+	}
+	return patternKey{p.regex, Client{Host: p.client.Host, User: p.client.User}}
+}
+
 // pattern is a regular expression that members subscribe to. Matches are not
 // recorded: a new owner finds them again.
 type pattern struct {
@@ -29,10 +42,10 @@ func compilePattern(expr string) (*regexp.Regexp, error) {
 	return re, err
 }
 
-func (p *pattern) match(cluster Cluster) {
+func (p *pattern) match(cfg *Config, viewer Client) {
 	p.matches = nil
-	for topic := range cluster.Topics() {
-		if p.regexp.FindString(topic.Name) == topic.Name {
+	for topic := range cfg.Cluster.Topics() {
+		if p.regexp.FindString(topic.Name) == topic.Name && (cfg.Sees == nil || cfg.Sees(viewer, topic.Name)) {
 			p.matches = append(p.matches, topic.Name)
 		}
 	}
@@ -44,26 +57,27 @@ func (g *consumerGroup) index() {
 		return
 	}
 	known := g.patterns
-	g.names, g.patterns = map[string]bool{}, map[string]*pattern{}
+	g.names, g.patterns = map[string]bool{}, map[patternKey]*pattern{}
 	for _, member := range g.members {
 		for _, name := range member.topics {
 			g.names[name] = true
 		}
-		if member.regex == "" || g.patterns[member.regex] != nil {
+		key := member.patternKey()
+		if member.regex == "" || g.patterns[key] != nil {
 			continue
 		}
-		if p := known[member.regex]; p != nil {
-			g.patterns[member.regex] = p
+		if p := known[key]; p != nil {
+			g.patterns[key] = p
 		} else if re, err := compilePattern(member.regex); err == nil {
-			g.patterns[member.regex] = &pattern{regexp: re}
-			g.patterns[member.regex].match(g.m.cfg.Cluster)
+			g.patterns[key] = &pattern{regexp: re}
+			g.patterns[key].match(&g.m.cfg, key.viewer)
 		}
 	}
 }
 
 func (g *consumerGroup) topicsOf(member *consumerMember) []string {
 	g.index()
-	if p := g.patterns[member.regex]; p != nil {
+	if p := g.patterns[member.patternKey()]; p != nil {
 		return slices.Concat(member.topics, p.matches)
 	}
 	return member.topics
@@ -99,13 +113,13 @@ func (g *consumerGroup) hashTopics(now int64) int64 {
 	for name := range g.names {
 		add("", name)
 	}
-	for expr, p := range g.patterns {
+	for key, p := range g.patterns {
 		if p.matchedAt+matchIntervalMs <= now {
 			p.matchedAt = now
-			p.match(g.m.cfg.Cluster)
+			p.match(&g.m.cfg, key.viewer)
 		}
 		for _, name := range p.matches {
-			add(expr, name)
+			add(key.expr+key.viewer.User+key.viewer.Host, name)
 		}
 	}
 	return int64(sum)
