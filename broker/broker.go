@@ -84,6 +84,7 @@ type Broker struct {
 	metrics  *owner.Metrics
 	replies  *budget.Pool
 	sessions *fetchsession.Cache
+	quotas   *quotas
 	current  atomic.Pointer[run]
 	draining atomic.Bool
 }
@@ -94,7 +95,7 @@ func Join(ctx context.Context, cfg Config) (*Broker, error) {
 	cfg.Identity.Role = metadata.RoleBroker
 	b := &Broker{
 		cfg: cfg, metrics: owner.NewMetrics(cfg.Registerer),
-		replies: budget.NewPool(cfg.Memory.Replies), sessions: fetchsession.NewCache(),
+		replies: budget.NewPool(cfg.Memory.Replies), sessions: fetchsession.NewCache(), quotas: newQuotas(cfg.Registerer),
 	}
 	return b, b.join(ctx)
 }

@@ -3,30 +3,40 @@ package broker
 import (
 	"cmp"
 	"context"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 )
 
 func (r *run) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	const groupKey, transactionKey, shareKey = 0, 1, 2
-	var (
-		topic *metadata.Topic
-		err   error = kerr.InvalidRequest
-	)
-	switch {
-	case req.CoordinatorType == groupKey:
-		topic, err = r.internalTopic(ctx, offsetsTopic)
-	case req.CoordinatorType == transactionKey:
-		topic, err = r.internalTopic(ctx, transactionsTopic)
-	case req.CoordinatorType == shareKey && req.Version >= 6:
-		err = kerr.CoordinatorNotAvailable
+	name, permitted := offsetsTopic, permit.Group
+	if req.CoordinatorType == transactionKey {
+		name, permitted = transactionsTopic, permit.Transaction
+	}
+	// Only a caller with a right makes the topic.
+	internal := sync.OnceValues(func() (*metadata.Topic, error) { return r.internalTopic(ctx, name) })
+	locate := func(key string) (*metadata.Topic, error) {
+		switch {
+		case req.CoordinatorType == shareKey && req.Version >= 6:
+			return nil, cmp.Or[error](permit.Check(ctx, access.ClusterAction, access.Cluster), kerr.CoordinatorNotAvailable)
+		case req.CoordinatorType != groupKey && req.CoordinatorType != transactionKey:
+			return nil, kerr.InvalidRequest
+		}
+		if err := permitted(ctx, key); err != nil {
+			return nil, err
+		}
+		return internal()
 	}
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
+		topic, err := locate(key)
 		if err == nil {
 			if leader, _, ok := r.leader(topic.Partition(coordinator.Index(key, topic.Partitions))); ok {
 				return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: leader.NodeID, Host: leader.Host, Port: leader.Port}

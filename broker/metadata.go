@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,7 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarn/tarn/broker/internal/admin"
+	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
 )
@@ -25,8 +27,8 @@ func (r *run) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRespons
 	resp := kmsg.NewPtrMetadataResponse()
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for _, t := range r.store.Topics() {
-			if !t.Deleted {
-				resp.Topics = append(resp.Topics, r.describeTopic(t, req))
+			if !t.Deleted && permit.Sees(c, access.Topic(t.Name)) {
+				resp.Topics = append(resp.Topics, r.describeTopic(c, t, req))
 			}
 		}
 	} else {
@@ -40,7 +42,7 @@ func (r *run) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRespons
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.NodeID, Host: b.Host, Port: b.Port, Rack: rack(b.Identity)})
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = admin.ClusterOperations
+		resp.AuthorizedOperations = permit.Operations(c, access.Cluster)
 	}
 	return resp
 }
@@ -66,27 +68,32 @@ func (r *run) describeTopics(c *call, req *kmsg.MetadataRequest) (described []km
 			continue
 		}
 		seen[k] = true
-		t, err := r.topic(byID, k.id, k.name)
-		if err != nil && !refreshed {
+		t, err := r.topic(ctx, byID, k.id, k.name)
+		if err != nil && !permit.Refused(err) && !refreshed {
 			refreshed = true
 			r.refresh(ctx)
-			t, err = r.topic(byID, k.id, k.name)
+			t, err = r.topic(ctx, byID, k.id, k.name)
 		}
-		if err != nil && !byID && metadata.CheckTopicName(k.name) != nil {
+		if err != nil && !permit.Refused(err) && create {
+			err = cmp.Or(permit.Creation(ctx, k.name), err)
+		}
+		switch {
+		case err == nil || permit.Refused(err):
+		case !byID && metadata.CheckTopicName(k.name) != nil:
 			err = kerr.InvalidTopicException
-		} else if err != nil && create {
+		case create:
 			t, err = r.createOnDemand(ctx, k.name)
 		}
 		if err == nil {
-			described = append(described, r.describeTopic(t, req))
+			described = append(described, r.describeTopic(c, t, req))
 			continue
 		}
 		missing := kmsg.NewMetadataResponseTopic()
 		if missing.ErrorCode, missing.TopicID = r.code(err), k.id; !byID || req.Version < 12 {
 			missing.Topic = &k.name
 		}
-		if req.IncludeTopicAuthorizedOperations && !byID {
-			missing.AuthorizedOperations = admin.TopicOperations
+		if req.IncludeTopicAuthorizedOperations && !byID && !permit.Refused(err) {
+			missing.AuthorizedOperations = permit.Operations(c, access.Topic(k.name))
 		}
 		described = append(described, missing)
 	}
@@ -108,7 +115,9 @@ func (r *run) createOnDemand(ctx context.Context, name string) (*metadata.Topic,
 		partitions, configs = internal.partitions, internal.configs
 	}
 	_, err := r.store.CreateTopic(ctx, name, partitions, configs)
-	if errors.Is(err, metadata.ErrBadTopicName) {
+	if err == nil {
+		access.From(ctx).Changed(access.Topic(name), "create on demand")
+	} else if errors.Is(err, metadata.ErrBadTopicName) {
 		return nil, kerr.InvalidTopicException
 	}
 	t := r.store.Topic(name)
@@ -123,12 +132,12 @@ func (r *run) createOnDemand(ctx context.Context, name string) (*metadata.Topic,
 	return t, nil
 }
 
-func (r *run) describeTopic(t *metadata.Topic, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+func (r *run) describeTopic(ctx context.Context, t *metadata.Topic, req *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID = &t.Name, t.ID
 	_, described.IsInternal = internalTopics[t.Name]
 	if req.IncludeTopicAuthorizedOperations {
-		described.AuthorizedOperations = admin.TopicOperations
+		described.AuthorizedOperations = permit.Operations(ctx, access.Topic(t.Name))
 	}
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
 	for id := range t.All() {

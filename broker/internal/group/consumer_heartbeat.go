@@ -223,6 +223,9 @@ func (p profile) amended(client Client, req *kmsg.ConsumerGroupHeartbeatRequest)
 	if req.ServerAssignor != nil {
 		p.assignor = *req.ServerAssignor
 	}
+	if p.regex == "" {
+		p.client.User = ""
+	}
 	return p
 }
 

@@ -39,6 +39,8 @@ type Cluster interface {
 // Config is what a machine takes from outside.
 type Config struct {
 	Cluster Cluster
+	// Sees, if set, says which topics a client's regular expression may match.
+	Sees func(client Client, topic string) bool
 	// NewID returns a random id for a member.
 	NewID func() string
 	// InitialRebalanceDelay is how long an empty classic group waits for more
@@ -47,7 +49,11 @@ type Config struct {
 }
 
 // Client is the sender of a request.
-type Client struct{ ID, Host string }
+type Client struct {
+	ID, Host string
+	// User is kept only for a member with a regular expression.
+	User string
+}
 
 // Machine holds the groups of one partition. It implements coordinator.Machine.
 type Machine struct {
