@@ -14,7 +14,6 @@ import (
 
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/objstore"
-	"github.com/tarn/tarn/tabletopic/internal/catalog"
 	"github.com/tarn/tarn/tabletopic/internal/worker"
 )
 
@@ -25,6 +24,7 @@ type WorkerConfig struct {
 	// Reader serves a backfill from the files of the topic's earlier table.
 	Reader   *Reader
 	Registry *Registry
+	Catalog  *Catalog
 	// Memory bounds conversion, in bytes.
 	Memory int64
 	// Freshness holds for topics that do not set tarn.table.freshness.ms.
@@ -41,7 +41,6 @@ func RunWorker(ctx context.Context, cfg WorkerConfig) error {
 	if cfg.Memory <= 0 || cfg.Freshness <= 0 {
 		return errors.New("the table worker needs a positive memory bound and freshness")
 	}
-	builtin := catalog.NewBuiltin(cfg.Store, cfg.Objects.Bucket())
 	run := worker.Config{
 		Store: cfg.Store, Objects: cfg.Objects, Rows: cfg.Reader.rows, Schemas: cfg.Registry.source,
 		Memory: cfg.Memory, Freshness: cfg.Freshness, Grace: cfg.GCGrace,
@@ -50,7 +49,7 @@ func RunWorker(ctx context.Context, cfg WorkerConfig) error {
 	for {
 		writer, err := cfg.Store.Register(ctx, metadata.Identity{Role: metadata.RoleTable}, 0)
 		if err == nil {
-			worker.Run(ctx, run, writer, builtin.As(writer))
+			worker.Run(ctx, run, writer, cfg.Catalog.source.As(writer))
 			err = leave(ctx, writer)
 		}
 		if ctx.Err() != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -57,12 +56,13 @@ func (f *tableFlags) start(srv *server, store *metadata.Store, objects *objstore
 		return nil, fmt.Errorf("--schema-registry: %w", err)
 	}
 	srv.mux.Add(registry.API)
-	srv.mux.Handle(tabletopic.CatalogPath+"/", tabletopic.NewCatalogHandler(store, objects.Bucket(), access))
+	catalog := tabletopic.NewCatalog(store, objects.Bucket(), access)
+	srv.mux.Add(catalog.API())
 
 	cache := memory / 3
 	reader := tabletopic.NewReader(objects.Bucket(), cache)
 	return &tables{reader: reader, validator: tabletopic.NewValidator(registry), worker: tabletopic.WorkerConfig{
-		Store: store, Objects: objects, Reader: reader, Registry: registry,
+		Store: store, Objects: objects, Reader: reader, Registry: registry, Catalog: catalog,
 		Memory: memory - cache, Freshness: f.freshness, GCGrace: grace, Logger: srv.log, Registerer: srv.metrics,
 	}}, nil
 }
@@ -112,7 +112,7 @@ func (w *tableWorker) run(ctx context.Context) error {
 	if err := w.tables.check(); err != nil {
 		return err
 	}
-	debug.SetMemoryLimit(w.memory)
+	paceCollector(w.memory)
 	srv, err := w.common.start()
 	if err != nil {
 		return err

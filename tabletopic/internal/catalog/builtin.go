@@ -30,19 +30,27 @@ func NewBuiltin(store *metadata.Store, bucket objstore.Bucket) *Builtin {
 	return &Builtin{store: store, bucket: bucket, parsed: parsed}
 }
 
-// Names lists the tables, in order.
-func (c *Builtin) Names(ctx context.Context) ([]string, error) { return c.store.TableNames(ctx) }
-
-// Load implements Catalog.
+// Load implements Source.
 func (c *Builtin) Load(ctx context.Context, name string) (*Table, error) {
 	t, _, err := c.load(ctx, name)
 	return t, err
 }
 
-func (c *Builtin) load(ctx context.Context, name string) (*Table, *metadata.TablePointer, error) {
+func (c *Builtin) pointer(ctx context.Context, name string) (*metadata.TablePointer, error) {
 	pointer, err := c.store.TablePointer(ctx, name)
+	if err == nil && pointer.Catalog != "" {
+		err = fmt.Errorf("%w: it is in an outside catalog", ErrNoTable)
+	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("load table %q: %w", name, err)
+		return nil, fmt.Errorf("load table %q: %w", name, err)
+	}
+	return pointer, nil
+}
+
+func (c *Builtin) load(ctx context.Context, name string) (*Table, *metadata.TablePointer, error) {
+	pointer, err := c.pointer(ctx, name)
+	if err != nil {
+		return nil, nil, err
 	}
 	url := layout.URL(c.bucket, pointer.Metadata)
 	if t, ok := c.parsed.Get(name); ok && t.MetadataURL == url {
@@ -56,33 +64,50 @@ func (c *Builtin) load(ctx context.Context, name string) (*Table, *metadata.Tabl
 	if err != nil {
 		return nil, nil, fmt.Errorf("load table %s from %s: %w", name, url, err)
 	}
-	t := &Table{Name: name, MetadataURL: url, Bucket: c.bucket, Dir: layout.TableDir(name, pointer.Topic), Metadata: meta}
-	c.parsed.Add(name, t)
-	return t, pointer, nil
+	return c.remember(pointer, meta), pointer, nil
 }
 
-// Drop takes a table out of the catalog, which frees its name. With purge, it
-// also deletes the files that Tarn made for it.
-func (c *Builtin) Drop(ctx context.Context, name string, purge bool) error {
-	topic, err := c.store.DropTable(ctx, name)
-	switch {
-	case errors.Is(err, metadata.ErrTableInUse):
-		return fmt.Errorf("cannot drop %s: %w, whose consumers may need its files; delete the topic first", name, err)
-	case err != nil:
-		return fmt.Errorf("drop table %q: %w", name, err)
-	case !purge:
-		return nil
+// remember returns the version that the pointer names. It keeps those of
+// topics, whose size Tarn controls and whose workers ask again and again.
+func (c *Builtin) remember(pointer *metadata.TablePointer, meta table.Metadata) *Table {
+	t := &Table{Name: pointer.Name, MetadataURL: layout.URL(c.bucket, pointer.Metadata), Bucket: c.bucket, Dir: dirOf(pointer), Metadata: meta}
+	if pointer.HasTopic() {
+		c.parsed.Add(t.Name, t)
 	}
-	dir := layout.TableDir(name, topic)
-	return c.bucket.List(ctx, dir.Prefix(), func(file objstore.Info) error {
-		if _, ours := dir.Parse(file.Name); ours {
-			return c.bucket.Delete(ctx, file.Name)
-		}
-		return nil
-	})
+	return t
 }
 
-// As returns the catalog for a writer to change. Once that is fenced, every change fails.
+func dirOf(pointer *metadata.TablePointer) layout.Dir {
+	if pointer.HasTopic() {
+		return layout.TableDir(pointer.Name, pointer.Topic)
+	}
+	return layout.Dir(pointer.Folder)
+}
+
+// Drop implements Source.
+func (c *Builtin) Drop(ctx context.Context, name string, topic ids.Topic) error {
+	claim, err := c.store.TableClaim(ctx, name)
+	switch {
+	case err == nil && claim.Topic == topic:
+		if pointer, err := c.store.TablePointer(ctx, name); err == nil && pointer.Catalog != "" {
+			return errOutside(pointer)
+		} else if err != nil && !errors.Is(err, ErrNoTable) {
+			return err
+		}
+		if err := c.store.DropTable(ctx, claim); err != nil {
+			return err
+		}
+	case err != nil && !errors.Is(err, ErrNoTable):
+		return err
+	}
+	return Purge(ctx, c.bucket, layout.TableDir(name, topic))
+}
+
+func errOutside(pointer *metadata.TablePointer) error {
+	return fmt.Errorf("table %s was made in the catalog %s: give that as --catalog, or set a new tarn.table.name", pointer.Name, pointer.Catalog)
+}
+
+// As implements Source.
 func (c *Builtin) As(w *metadata.Writer) Catalog { return &fenced{Builtin: c, writer: w} }
 
 type fenced struct {
@@ -90,15 +115,13 @@ type fenced struct {
 	writer *metadata.Writer
 }
 
-// LoadSettled is never in doubt: etcd itself refuses the commit of a settled object.
-func (c *fenced) LoadSettled(ctx context.Context, name string) (*Table, error) {
-	return c.Load(ctx, name)
-}
-
 func (c *fenced) Create(ctx context.Context, def Definition) (*Table, error) {
 	topic, err := ids.ParseTopic(def.Properties[TopicProperty])
 	if err != nil {
 		return nil, fmt.Errorf("create table %s: %w", def.Name, err)
+	}
+	if pointer, err := c.store.TablePointer(ctx, def.Name); err == nil && pointer.Catalog != "" {
+		return nil, errOutside(pointer)
 	}
 	location := layout.URL(c.bucket, string(def.Dir))
 	meta, err := table.NewMetadata(def.Schema, &def.Spec, table.UnsortedSortOrder, location, def.Properties)
@@ -115,16 +138,15 @@ func (c *fenced) Commit(ctx context.Context, name string, change Change) (*Table
 	if err != nil {
 		return nil, err
 	}
-	for _, requirement := range change.Requirements {
-		if err := requirement.Validate(base.Metadata); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrConflict, err)
-		}
-	}
-	meta, err := table.UpdateTableMetadata(base.Metadata, change.Updates, base.MetadataURL)
+	meta, err := change.Apply(base)
 	if err != nil {
 		return nil, fmt.Errorf("update table %s: %w", name, err)
 	}
-	return c.publish(ctx, pointer, change.Object, meta, ErrConflict)
+	t, err := c.publish(ctx, pointer, change.Object, meta, ErrConflict)
+	if err == nil {
+		TrimLog(ctx, base, t)
+	}
+	return t, err
 }
 
 // publish writes a metadata file and moves the pointer to it, or returns lost
@@ -134,7 +156,7 @@ func (c *fenced) publish(ctx context.Context, pointer *metadata.TablePointer, id
 	if err != nil {
 		return nil, fmt.Errorf("encode table %s: %w", pointer.Name, err)
 	}
-	url, err := layout.TableDir(pointer.Name, pointer.Topic).PutMetadata(ctx, c.bucket, layout.Metadata, id, data)
+	url, err := dirOf(pointer).PutMetadata(ctx, c.bucket, layout.Metadata, id, data)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +168,5 @@ func (c *fenced) publish(ctx context.Context, pointer *metadata.TablePointer, id
 	} else if err != nil {
 		return nil, err
 	}
-	t := &Table{Name: pointer.Name, MetadataURL: url, Bucket: c.bucket, Dir: layout.TableDir(pointer.Name, pointer.Topic), Metadata: meta}
-	c.parsed.Add(t.Name, t)
-	return t, nil
+	return c.remember(pointer, meta), nil
 }

@@ -1,5 +1,6 @@
 // Package catalog is where Iceberg tables are found by name: the interface
-// that the table worker needs, the built-in catalog, and its REST API.
+// that the table worker needs, the built-in catalog, and the REST API
+// through which other engines use that. Package outside has the other catalogs.
 package catalog
 
 import (
@@ -22,10 +23,6 @@ var (
 	ErrExists   = errors.New("the table exists")
 	ErrConflict = errors.New("the table has changed")
 )
-
-// ErrInDoubt means that a commit may still be on its way to the catalog. The
-// doubt ends with the table's next snapshot.
-var ErrInDoubt = errors.New("a commit may still be on its way to the catalog")
 
 // TopicProperty is the table property that holds the id of the table's topic.
 const TopicProperty = "tarn.topic.id"
@@ -69,16 +66,15 @@ type Source interface {
 	Load(ctx context.Context, name string) (*Table, error)
 	// As returns the catalog for a writer to change. Once that is fenced, every commit fails.
 	As(w *metadata.Writer) Catalog
+	// Drop takes a topic's table out of the catalog, frees its name, and deletes
+	// the files that Tarn made for it. It may be repeated.
+	Drop(ctx context.Context, name string, topic ids.Topic) error
 }
 
 // Catalog keeps the current version of each table.
 type Catalog interface {
 	// Load returns a version no older than the call, or ErrNoTable.
 	Load(ctx context.Context, name string) (*Table, error)
-	// LoadSettled is Load for one who deletes files. No commit of an object
-	// that was settled before the call can still be applied to the version that
-	// it returns. Where that is not certain, it returns ErrInDoubt.
-	LoadSettled(ctx context.Context, name string) (*Table, error)
 	// Create makes a table, or returns ErrExists. It may give fields other
 	// ids than the definition did.
 	Create(ctx context.Context, def Definition) (*Table, error)

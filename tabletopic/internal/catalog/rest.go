@@ -5,44 +5,57 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"slices"
+	"regexp"
 	"strings"
 
+	"github.com/tarn/tarn/internal/access"
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 )
 
-// NewHandler serves the part of Iceberg's REST API that engines need to list
-// and read tables, and to drop one that no topic needs. Paths start at /v1.
+// NewAPI serves Iceberg's REST API for namespaces and tables, at root + "/v1".
 // config tells clients how to reach the bucket, and must hold no secret.
-func NewHandler(catalog *Builtin, config map[string]string) http.Handler {
-	a := &api{catalog: catalog, config: config}
-	mux := http.NewServeMux()
+//
+// Each handler checks the caller's rights itself: which topic a request
+// concerns is known only once its table's name has been looked up.
+func NewAPI(catalog *Builtin, root string, config map[string]string) access.API {
+	a := &api{Builtin: catalog, config: config}
+	routes := []access.Route{
+		{Pattern: "GET " + root + "/v1/config", Needs: access.LoggedIn, Handler: endpoint(a.loadConfig)},
+		{Pattern: root + "/", Needs: access.LoggedIn, Handler: endpoint(unsupported)},
+	}
 	for _, route := range []struct {
 		method, path string
 		serve        endpoint
 	}{
 		{"GET", "/namespaces", a.listNamespaces},
+		{"POST", "/namespaces", a.createNamespace},
 		{"GET", "/namespaces/{namespace}", a.loadNamespace},
 		{"HEAD", "/namespaces/{namespace}", a.loadNamespace},
+		{"DELETE", "/namespaces/{namespace}", a.dropNamespace},
+		{"POST", "/namespaces/{namespace}/properties", a.updateNamespace},
+		{"POST", "/namespaces/{namespace}/register", a.registerTable},
 		{"GET", "/namespaces/{namespace}/tables", a.listTables},
+		{"POST", "/namespaces/{namespace}/tables", a.createTable},
 		{"GET", "/namespaces/{namespace}/tables/{table}", a.loadTable},
-		{"HEAD", "/namespaces/{namespace}/tables/{table}", a.loadTable},
+		{"HEAD", "/namespaces/{namespace}/tables/{table}", a.tableExists},
+		{"POST", "/namespaces/{namespace}/tables/{table}", a.commitTable},
 		{"DELETE", "/namespaces/{namespace}/tables/{table}", a.dropTable},
+		{"POST", "/tables/rename", a.renameTable},
 	} {
-		mux.Handle(route.method+" /v1"+route.path, route.serve)
+		routes = append(routes, access.Route{Pattern: route.method + " " + root + "/v1" + route.path, Needs: access.LoggedIn, Handler: route.serve})
 		a.endpoints = append(a.endpoints, route.method+" /v1/{prefix}"+route.path)
 	}
-	mux.Handle("GET /v1/config", endpoint(a.loadConfig))
-	mux.Handle("/", endpoint(unsupported))
-	return mux
+	return access.API{Routes: routes, Refuse: func(w http.ResponseWriter, status int, message string) {
+		kind := map[int]string{http.StatusUnauthorized: "NotAuthorizedException", http.StatusForbidden: "ForbiddenException"}[status]
+		respond(w, status, object{"error": apiError{status, cmp.Or(kind, "ServiceUnavailableException"), message}})
+	}}
 }
 
-// DefaultNamespace exists even while it has no table.
-const DefaultNamespace = "tarn"
-
 type api struct {
-	catalog   *Builtin
+	*Builtin
 	config    map[string]string
 	endpoints []string
 }
@@ -54,98 +67,71 @@ func (a *api) loadConfig(*http.Request) (any, error) {
 	return object{"defaults": a.config, "overrides": object{}, "endpoints": a.endpoints}, nil
 }
 
-func (a *api) listNamespaces(r *http.Request) (any, error) {
-	list := [][]string{}
-	if parent := r.URL.Query().Get("parent"); parent != "" {
-		// Namespaces do not nest.
-		_, err := a.tablesIn(r, parent)
-		return object{"namespaces": list}, err
-	}
-	names, err := a.catalog.Names(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	namespaces := []string{DefaultNamespace}
-	for _, name := range names {
-		namespace, _, _ := strings.Cut(name, ".")
-		namespaces = append(namespaces, namespace)
-	}
-	slices.Sort(namespaces)
-	for _, namespace := range slices.Compact(namespaces) {
-		list = append(list, []string{namespace})
-	}
-	return object{"namespaces": list}, nil
-}
-
-func (a *api) loadNamespace(r *http.Request) (any, error) {
-	namespace := r.PathValue("namespace")
-	_, err := a.tablesIn(r, namespace)
-	return object{"namespace": []string{namespace}, "properties": object{}}, err
-}
-
-func (a *api) listTables(r *http.Request) (any, error) {
-	tables, err := a.tablesIn(r, r.PathValue("namespace"))
-	return object{"identifiers": tables}, err
-}
-
-// tablesIn lists a namespace, which exists while it has a table.
-func (a *api) tablesIn(r *http.Request, namespace string) ([]object, error) {
-	names, err := a.catalog.Names(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	folded, tables := strings.ToLower(namespace), []object{}
-	for _, name := range names {
-		if in, table, _ := strings.Cut(name, "."); in == folded {
-			tables = append(tables, object{"namespace": []string{in}, "name": table})
-		}
-	}
-	if len(tables) == 0 && folded != DefaultNamespace {
-		return nil, &apiError{http.StatusNotFound, "NoSuchNamespaceException", fmt.Sprintf("namespace %q does not exist", namespace)}
-	}
-	return tables, nil
-}
-
-func (a *api) loadTable(r *http.Request) (any, error) {
-	t, err := a.catalog.Load(r.Context(), tableName(r))
-	if err != nil {
-		return nil, err
-	}
-	// A table's config would override the client's own, so it stays empty.
-	return object{"metadata-location": t.MetadataURL, "metadata": t.Metadata, "config": object{}}, nil
-}
-
-func (a *api) dropTable(r *http.Request) (any, error) {
-	// Python's client spells it True.
-	return nil, a.catalog.Drop(r.Context(), tableName(r), strings.EqualFold(r.URL.Query().Get("purgeRequested"), "true"))
-}
-
-// tableName folds case, as SQL does: Tarn's names are all in lower case.
-func tableName(r *http.Request) string {
-	return strings.ToLower(r.PathValue("namespace") + "." + r.PathValue("table"))
-}
-
 func unsupported(r *http.Request) (any, error) {
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
-		return nil, &apiError{http.StatusNotFound, "NotFoundException", fmt.Sprintf("the catalog has nothing at %q", r.URL.Path)}
+		return nil, fmt.Errorf("%w at %q", errNoRoute, r.URL.Path)
 	}
-	return nil, &apiError{http.StatusNotAcceptable, "UnsupportedOperationException",
-		"Tarn's catalog lists, loads and drops tables; to add rows to one, produce to its topic"}
+	return nil, errUnsupported
+}
+
+// governs returns what a table's ACLs are set on: its topic, or else its own name as if that were a topic's.
+func governs(claim *metadata.TableClaim) access.Resource {
+	return access.Topic(cmp.Or(claim.TopicName, claim.Table))
+}
+
+// governsNamespace ends in a dot, so that one prefixed ACL covers a namespace and its tables.
+func governsNamespace(name string) access.Resource { return access.Topic(name + ".") }
+
+var validName = regexp.MustCompile(`^[a-z0-9_-]{1,255}$`).MatchString
+
+// namespaceName folds case, as SQL does. If no namespace can have the name, its error is of the given kind.
+func namespaceName(kind error, spelled string) (string, error) {
+	if name := strings.ToLower(spelled); validName(name) {
+		return name, nil
+	}
+	return "", fmt.Errorf("%w: %.300q: a name is 1 to 255 letters, digits, '_' and '-', and namespaces do not nest", kind, spelled)
+}
+
+// tableName returns NAMESPACE.TABLE, by the rules of namespaceName.
+func tableName(kind error, namespace, table string) (string, error) {
+	namespace, err := namespaceName(kind, namespace)
+	if err != nil {
+		return "", err
+	}
+	table, err = namespaceName(kind, table)
+	return namespace + "." + table, err
+}
+
+func decode(r *http.Request, into any) error {
+	body, err := io.ReadAll(io.LimitReader(r.Body, limits.CatalogRequest+1))
+	if len(body) > limits.CatalogRequest {
+		return fmt.Errorf("%w of %d bytes", errTooLarge, limits.CatalogRequest)
+	}
+	if err == nil {
+		err = json.Unmarshal(body, into)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errInvalid, err)
+	}
+	return nil
 }
 
 // endpoint answers with JSON, or with no content where it returns nil.
 type endpoint func(*http.Request) (any, error)
 
 func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	status := http.StatusOK
-	body, err := e(r)
-	if err != nil {
-		failure := toAPIError(err)
-		status, body = failure.Code, object{"error": failure}
-	} else if body == nil || r.Method == http.MethodHead {
+	switch body, err := e(r); {
+	case err != nil:
+		failure := toAPIError(r, err)
+		respond(w, failure.Code, object{"error": failure})
+	case body == nil || r.Method == http.MethodHead:
 		w.WriteHeader(http.StatusNoContent)
-		return
+	default:
+		respond(w, http.StatusOK, body)
 	}
+}
+
+func respond(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has left
@@ -157,17 +143,51 @@ type apiError struct {
 	Message string `json:"message"`
 }
 
-func (e *apiError) Error() string { return e.Message }
+var (
+	errInvalid         = errors.New("invalid request")
+	errForbidden       = errors.New("refused")
+	errNoNamespace     = errors.New("no such namespace")
+	errNamespaceExists = errors.New("the namespace exists")
+	errNotEmpty        = errors.New("the namespace is not empty")
+	errContradiction   = errors.New("a property cannot be both set and removed")
+	errTooLarge        = errors.New("the request passes the catalog's limit")
+	errNoRoute         = errors.New("the catalog has nothing")
+	errUnsupported     = errors.New("the catalog has namespaces and tables, but no views, scan planning or transactions over several tables")
+)
 
-func toAPIError(err error) *apiError {
-	var known *apiError
-	switch {
-	case errors.Is(err, ErrNoTable):
-		return &apiError{http.StatusNotFound, "NoSuchTableException", err.Error()}
-	case errors.Is(err, metadata.ErrTableInUse):
-		return &apiError{http.StatusForbidden, "ForbiddenException", err.Error()}
-	default:
-		errors.As(err, &known)
-		return cmp.Or(known, &apiError{http.StatusServiceUnavailable, "ServiceUnavailableException", err.Error()})
+// refusals are the errors after which nothing has changed, as Iceberg's clients know them.
+var refusals = []struct {
+	err  error
+	code int
+	kind string
+}{
+	{errInvalid, http.StatusBadRequest, "BadRequestException"},
+	{errForbidden, http.StatusForbidden, "ForbiddenException"},
+	{ErrNoTable, http.StatusNotFound, "NoSuchTableException"},
+	{errNoNamespace, http.StatusNotFound, "NoSuchNamespaceException"},
+	{errNoRoute, http.StatusNotFound, "NotFoundException"},
+	{errUnsupported, http.StatusNotAcceptable, "UnsupportedOperationException"},
+	{ErrExists, http.StatusConflict, "AlreadyExistsException"},
+	{errNamespaceExists, http.StatusConflict, "AlreadyExistsException"},
+	{errNotEmpty, http.StatusConflict, "NamespaceNotEmptyException"},
+	{ErrConflict, http.StatusConflict, "CommitFailedException"},
+	{metadata.ErrConflict, http.StatusConflict, "CommitFailedException"},
+	{errTooLarge, http.StatusRequestEntityTooLarge, "BadRequestException"},
+	{errContradiction, http.StatusUnprocessableEntity, "UnprocessableEntityException"},
+}
+
+func toAPIError(r *http.Request, err error) apiError {
+	if _, denied := errors.AsType[*access.Refusal](err); denied {
+		return apiError{http.StatusForbidden, "ForbiddenException", err.Error()}
 	}
+	for _, refusal := range refusals {
+		if errors.Is(err, refusal.err) {
+			return apiError{refusal.code, refusal.kind, err.Error()}
+		}
+	}
+	if r.Method == http.MethodPost {
+		// After a 503, older clients delete the files of a commit that may have been applied.
+		return apiError{http.StatusInternalServerError, "CommitStateUnknownException", err.Error()}
+	}
+	return apiError{http.StatusServiceUnavailable, "ServiceUnavailableException", err.Error()}
 }

@@ -1,14 +1,15 @@
 package catalog
 
 import (
-	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/metadata/metadatatest"
 	"github.com/tarn/tarn/objstore"
@@ -49,14 +50,32 @@ func (f *fixture) create() error {
 	return err
 }
 
-func (f *fixture) expect(method, path string, status int, inBody string) {
+// send makes a request, and returns the body of a reply that has the status.
+func (f *fixture) send(method, path, body string, status int) string {
 	f.Helper()
 	reply := httptest.NewRecorder()
-	NewHandler(NewBuiltin(f.store, f.bucket), map[string]string{}).ServeHTTP(reply, httptest.NewRequestWithContext(f.Context(), method, path, nil))
-	body, err := io.ReadAll(reply.Body)
-	require.NoError(f, err)
-	require.Equal(f, status, reply.Code, "%s %s: %s", method, path, body)
-	require.Contains(f, string(body), inBody)
+	access.Unguarded(NewAPI(NewBuiltin(f.store, f.bucket), "", map[string]string{})).
+		ServeHTTP(reply, httptest.NewRequestWithContext(f.Context(), method, path, strings.NewReader(body)))
+	require.Equal(f, status, reply.Code, "%s %s: %s", method, path, reply.Body)
+	return reply.Body.String()
+}
+
+func (f *fixture) expect(method, path string, status int, inBody string) {
+	f.Helper()
+	require.Contains(f, f.send(method, path, "", status), inBody)
+}
+
+func (f *fixture) post(path, body string, status int, inBody string) {
+	f.Helper()
+	require.Contains(f, f.send("POST", path, body, status), inBody)
+}
+
+func (f *fixture) files(prefix string) (names []string) {
+	require.NoError(f, f.bucket.List(f.Context(), prefix, func(file objstore.Info) error {
+		names = append(names, file.Name)
+		return nil
+	}))
+	return names
 }
 
 func TestEnginesListAndLoad(t *testing.T) {
@@ -72,7 +91,7 @@ func TestEnginesListAndLoad(t *testing.T) {
 	f.expect("GET", "/v1/namespaces/shop%1Fsub/tables", http.StatusNotFound, "NoSuchNamespaceException")
 	f.expect("GET", "/v1/namespaces/shop/tables/order", http.StatusNotFound, "NoSuchTableException")
 	f.expect("GET", "/v1/namespaces/shop/tables/..%2F..%2Fcluster", http.StatusNotFound, "NoSuchTableException")
-	f.expect("POST", "/v1/namespaces/shop/tables/orders", http.StatusNotAcceptable, "produce to its topic")
+	f.expect("POST", "/v1/namespaces/shop/views", http.StatusNotAcceptable, "no views")
 	require.ErrorIs(t, f.create(), ErrExists)
 }
 
@@ -98,12 +117,7 @@ func TestTableIsDroppedOnlyAfterItsTopic(t *testing.T) {
 
 	f.expect("DELETE", drop, http.StatusNoContent, "")
 	f.expect("DELETE", drop, http.StatusNotFound, "NoSuchTableException")
-	var left []string
-	require.NoError(t, f.bucket.List(t.Context(), "tables/", func(file objstore.Info) error {
-		left = append(left, file.Name)
-		return nil
-	}))
-	require.Equal(t, []string{stranger}, left)
+	require.Equal(t, []string{stranger}, f.files("tables/"))
 
 	require.ErrorIs(t, f.create(), metadata.ErrNoTopic, "a stale worker must not bring it back")
 	_, err = f.store.CreateTopic(t.Context(), "orders", 1, orders)

@@ -16,9 +16,23 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // URL returns the address by which Iceberg knows a name in the bucket.
 func URL(bucket objstore.Bucket, name string) string { return bucket.URL() + "/" + name }
 
+// Canonical respells a URL as Tarn would. Hadoop writes s3a://bucket, file:/dir and /dir.
+func Canonical(url string) string {
+	switch scheme, rest, _ := strings.Cut(url, ":"); {
+	case strings.HasPrefix(url, "/"):
+		return "file://" + url
+	case scheme == "s3a" || scheme == "s3n":
+		return "s3:" + rest
+	case scheme == "file" && !strings.HasPrefix(rest, "//"):
+		return "file://" + rest
+	default:
+		return url
+	}
+}
+
 // NameOf is the inverse of URL.
 func NameOf(bucket objstore.Bucket, url string) (string, error) {
-	name, ok := strings.CutPrefix(url, URL(bucket, ""))
+	name, ok := strings.CutPrefix(Canonical(url), URL(bucket, ""))
 	if !ok {
 		return "", fmt.Errorf("%s is outside the bucket %s: Iceberg's files hold absolute paths, so move the bucket back", url, bucket.URL())
 	}

@@ -16,6 +16,7 @@ package layout
 
 import (
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 
@@ -47,6 +48,12 @@ func TableDir(name string, topic ids.Topic) Dir {
 		table = table[len(table)-longest:]
 	}
 	return Dir("tables/" + namespace + "/" + table + "-" + topic.String()[:12])
+}
+
+// Within returns Tarn's folder inside one that an outside catalog chose for a
+// topic's table. The catalog may have given the same one to an earlier table.
+func Within(folder string, topic ids.Topic) Dir {
+	return Dir(path.Join(folder, "tarn-"+topic.String()[:12]))
 }
 
 // Prefix is what every name in the folder starts with.

@@ -45,17 +45,9 @@ var errForeign = errors.New("belongs to another topic, or to an earlier one of t
 
 // load returns the current version of a table that this job's topic made.
 func (j *job) load(ctx context.Context, s side) (*catalog.Table, error) {
-	return j.own(j.catalog.Load(ctx, s.name))
-}
-
-// loadSettled is load for the collector. It may return catalog.ErrInDoubt.
-func (j *job) loadSettled(ctx context.Context, s side) (*catalog.Table, error) {
-	return j.own(j.catalog.LoadSettled(ctx, s.name))
-}
-
-func (j *job) own(t *catalog.Table, err error) (*catalog.Table, error) {
+	t, err := j.catalog.Load(ctx, s.name)
 	if err == nil && t.Properties()[catalog.TopicProperty] != j.key.Topic.String() {
-		return nil, fmt.Errorf("table %s %w", t.Name, errForeign)
+		return nil, fmt.Errorf("table %s %w", s.name, errForeign)
 	}
 	return t, err
 }
