@@ -51,6 +51,8 @@ type Topic struct {
 	Settings settings.Topic    `json:"-"`
 	// Deleted topics have given up their name, and stay until their table has every record.
 	Deleted bool `json:"deleted,omitempty"`
+	// TableElsewhere names a table of the topic that lies outside the bucket, and so cannot serve its consumers.
+	TableElsewhere string `json:"tableElsewhere,omitempty"`
 
 	revision int64
 }
@@ -70,7 +72,7 @@ func decodeTopic(value []byte, revision int64) (*Topic, error) {
 	t := &Topic{revision: revision}
 	err := json.Unmarshal(value, t)
 	if err == nil {
-		t.Settings, err = settings.Parse(t.Name, t.Configs)
+		err = t.parseSettings()
 	}
 	return t, err
 }
@@ -154,9 +156,9 @@ func (s *Store) DeleteTopic(ctx context.Context, id ids.Topic) error {
 // PurgeTopic forgets a deleted topic whose partitions have no owner, which
 // releases its objects.
 func (w *Writer) PurgeTopic(ctx context.Context, t *Topic) error {
-	return w.apply(ctx, "topic", nil, []clientv3.Cmp{unchanged(topicKey(t.ID), t.revision)},
+	return w.apply(ctx, "topic", nil, []clientv3.Cmp{unchanged(topicKey(t.ID), t.revision)}, append(t.dropOps(),
 		clientv3.OpDelete(topicKey(t.ID)),
-		clientv3.OpDelete(partitionsPrefix+t.ID.String()+"/", clientv3.WithPrefix()))
+		clientv3.OpDelete(partitionsPrefix+t.ID.String()+"/", clientv3.WithPrefix()))...)
 }
 
 // CheckTopic returns the error that storing t would give, and stores nothing.
@@ -176,7 +178,7 @@ func (s *Store) putTopic(ctx context.Context, t *Topic, conditions []clientv3.Cm
 
 // prepareTopic returns the transaction that stores t and claims its table's names.
 func (s *Store) prepareTopic(ctx context.Context, t *Topic) (conditions []clientv3.Cmp, ops []clientv3.Op, err error) {
-	if t.Settings, err = settings.Parse(t.Name, t.Configs); err == nil {
+	if err = t.parseSettings(); err == nil {
 		t.Configs, err = settings.Topics.Tidy(t.Configs)
 	}
 	if err != nil {
@@ -225,22 +227,4 @@ func (s *Store) checkRoom(t *Topic) error {
 		return refusal{ErrTooManyPartitions, fmt.Sprintf("the cluster would have %d partitions, and its limit is %d", total, limits.ClusterPartitions)}
 	}
 	return nil
-}
-
-// claim reserves a table name. It outlives the topic, as the table does.
-type claim struct {
-	Topic     ids.Topic          `json:"topic"`
-	TopicName string             `json:"topicName"`
-	Mode      settings.TableMode `json:"mode"`
-}
-
-func (c claim) refusal(table string, wanted claim) error {
-	holds := fmt.Sprintf("topic %q", c.TopicName)
-	switch {
-	case c.Topic == wanted.Topic:
-		holds = fmt.Sprintf("this topic in mode %s", c.Mode)
-	case c.TopicName == wanted.TopicName:
-		holds = "an earlier topic of this name"
-	}
-	return fmt.Errorf("%w: %s holds %s; set another tarn.table.name", ErrTableClaimed, table, holds)
 }
