@@ -40,24 +40,35 @@ func rootCommand() *cobra.Command {
 		Long: `A Kafka-compatible broker that keeps topics in a bucket, and as Iceberg tables.
 
 Every flag is also an environment variable (--kafka-addr is TARN_KAFKA_ADDR) and a
-key in the --config file. A flag wins over a variable, and a variable over the file.`,
+key in the --config file. A flag wins over a variable, and a variable over the file.
+
+The exit status is 1 after a failure, 2 for a wrong command line, and 3 if a command
+that looks for problems has found one.`,
+		Example: `  tarn dev --demo
+  tarn topic create events tarn.table.mode=json
+  tarn status`,
 		Version:           buildVersion(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyConfig(cmd) },
+		PersistentPreRunE: prepare,
 	}
 	root.PersistentFlags().String("config", "", "YAML `file` whose keys are the names of flags")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return cli.Usagef("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
-	root.AddCommand(
-		devCommand(),
-		brokerCommand(),
-		walCommand(),
-		tabletopicCommand(),
-		etcdCommand(),
-	)
+	addGroup(root, "Servers:", devCommand(), brokerCommand(), walCommand(), tabletopicCommand(), etcdCommand())
+	addGroup(root, "Tools:", statusCommand(), topicCommand())
+	root.InitDefaultCompletionCmd()
+	checkUsage(root)
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
 
 func buildVersion() string {
