@@ -40,6 +40,7 @@ func apis() []api {
 		{kmsg.ApiVersions, 0, 4, permit.Nothing, plain((*run).apiVersions)},
 		{kmsg.DeleteRecords, 0, 2, needs{Topic: remove}, plain((*run).deleteRecords)},
 		{kmsg.OffsetForLeaderEpoch, 2, 4, needs{Topic: describe}, plain((*run).offsetForLeaderEpoch)},
+		{kmsg.Envelope, 0, 0, permit.Nothing, plain((*run).envelope)},
 
 		{kmsg.FindCoordinator, 0, 6, needs{Group: describe, Transaction: describe}, coordinate((*run).findCoordinator)},
 		{kmsg.JoinGroup, 0, 9, needs{Group: read}, plain((*run).joinGroup)},
