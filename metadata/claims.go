@@ -59,7 +59,7 @@ func (s *Store) TableClaims(ctx context.Context, prefix string) ([]*TableClaim, 
 	return listJSON(ctx, s, claimsPrefix, prefix, func(c *TableClaim, table string, revision int64) { c.Table, c.revision = table, revision })
 }
 
-// DropTable forgets a table's pointer and frees its name. It returns
+// DropTable forgets a table's pointer and rounds, and frees its name. It returns
 // ErrTableInUse while the topic needs it, or if the claim has changed since it was read.
 func (s *Store) DropTable(ctx context.Context, c *TableClaim) error {
 	if pending, err := s.tablesPending(ctx, c.Topic); err != nil {
@@ -77,6 +77,7 @@ func (s *Store) DropTable(ctx context.Context, c *TableClaim) error {
 	_, err := s.commit(ctx, "catalog", []clientv3.Cmp{unchanged(claimsPrefix+c.Table, c.revision), unchanged(topicKey(c.Topic), 0)},
 		clientv3.OpDelete(catalogPrefix+c.Table),
 		clientv3.OpDelete(claimsPrefix+c.Table),
+		clientv3.OpDelete(TableKey{c.Topic, c.Table}.key()),
 		clientv3.OpTxn(unused, []clientv3.Op{clientv3.OpDelete(claimsPrefix + dead)}, nil))
 	if errors.Is(err, ErrConflict) {
 		err = ErrTableInUse

@@ -7,6 +7,7 @@ package tabletopic
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,7 +50,10 @@ func RunWorker(ctx context.Context, cfg WorkerConfig) error {
 	for {
 		writer, err := cfg.Store.Register(ctx, metadata.Identity{Role: metadata.RoleTable}, 0)
 		if err == nil {
+			var tidying sync.WaitGroup
+			tidying.Go(func() { cfg.Catalog.tidy(ctx, writer) })
 			worker.Run(ctx, run, writer, cfg.Catalog.source.As(writer))
+			tidying.Wait()
 			err = leave(ctx, writer)
 		}
 		if ctx.Err() != nil {

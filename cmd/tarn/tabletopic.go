@@ -20,19 +20,21 @@ import (
 
 // tableFlags are those of every command that can run a table worker.
 type tableFlags struct {
-	catalog, registryURL string
-	freshness            time.Duration
+	catalog     catalogFlags
+	registryURL string
+	freshness   time.Duration
 }
 
 func (f *tableFlags) register(flags *pflag.FlagSet, freshness time.Duration) {
-	flags.StringVar(&f.catalog, "catalog", "builtin", "the Iceberg catalog that holds the tables; there is only builtin")
+	f.catalog.register(flags)
 	flags.StringVar(&f.registryURL, "schema-registry", "", "`URL` of an outside schema registry to read in place of the built-in one")
 	flags.DurationVar(&f.freshness, "table-freshness", freshness, "the default of tarn.table.freshness.ms")
 }
 
 func (f *tableFlags) check() error {
-	if !strings.EqualFold(strings.TrimSpace(f.catalog), "builtin") {
-		return errors.New("--catalog must be builtin: Tarn cannot use an outside catalog")
+	// Only a region can be missing for want of the bucket's flags, and start reports that.
+	if _, err := f.catalog.open(zap.NewNop(), objstore.Config{Region: "any"}); err != nil {
+		return err
 	}
 	if f.freshness < time.Second {
 		return fmt.Errorf("--table-freshness is %s: it must be at least 1s", f.freshness)
@@ -56,8 +58,15 @@ func (f *tableFlags) start(srv *server, store *metadata.Store, objects *objstore
 		return nil, fmt.Errorf("--schema-registry: %w", err)
 	}
 	srv.mux.Add(registry.API)
-	catalog := tabletopic.NewCatalog(store, objects.Bucket(), access)
-	srv.mux.Add(catalog.API())
+	outside, err := f.catalog.open(srv.log, access)
+	if err != nil {
+		return nil, err
+	}
+	catalog, err := tabletopic.NewCatalog(tabletopic.CatalogConfig{Store: store, Bucket: objects.Bucket(), S3: access, Outside: outside, Logger: srv.log})
+	if err != nil {
+		return nil, err
+	}
+	srv.mux.Add(catalog.API)
 
 	cache := memory / 3
 	reader := tabletopic.NewReader(objects.Bucket(), cache)

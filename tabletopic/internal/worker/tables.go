@@ -52,23 +52,38 @@ func (j *job) load(ctx context.Context, s side) (*catalog.Table, error) {
 	return t, err
 }
 
+// openAttempts bounds how often open starts again because others got in between.
+// A catalog may also refuse for good, as when a view has the name.
+const openAttempts = 8
+
 // open loads a table, or creates it, and gives it the partitioning that the settings ask for.
-func (j *job) open(ctx context.Context, s side, want settings.Table) (*catalog.Table, error) {
-	for {
-		t, err := j.load(ctx, s)
-		if errors.Is(err, catalog.ErrNoTable) {
+func (j *job) open(ctx context.Context, s side, want settings.Table) (t *catalog.Table, err error) {
+	for range openAttempts {
+		if t, err = j.load(ctx, s); errors.Is(err, catalog.ErrNoTable) {
 			t, err = j.create(ctx, s, want)
 		}
 		if err == nil {
 			if mode := t.Properties()[modeProperty]; mode != string(want.Mode) {
 				return nil, fmt.Errorf("table %s was made in mode %s: mode %s needs a new tarn.table.name", s.name, mode, want.Mode)
+			} else if t.Elsewhere && want.Shared() {
+				return nil, j.forceCopy(ctx, t)
 			}
 			t, err = j.reshape(ctx, s, t, want, nil)
 		}
 		if !errors.Is(err, catalog.ErrExists) && !errors.Is(err, catalog.ErrConflict) {
-			return t, err
+			break
 		}
 	}
+	return t, err
+}
+
+// forceCopy changes the topic's storage. It always returns an error, so that
+// the step starts again with the new settings, and the log says why.
+func (j *job) forceCopy(ctx context.Context, t *catalog.Table) error {
+	if err := j.store.ForceCopyStorage(ctx, j.key); err != nil {
+		return err
+	}
+	return fmt.Errorf("the catalog has placed table %s at %s, outside Tarn's bucket, so its topic's tarn.table.storage is now copy", t.Name, t.Location())
 }
 
 func (j *job) create(ctx context.Context, s side, want settings.Table) (*catalog.Table, error) {
