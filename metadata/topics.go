@@ -188,6 +188,9 @@ func (s *Store) prepareTopic(ctx context.Context, t *Topic) (conditions []client
 		return nil, nil, err
 	}
 	mine := claim{Topic: t.ID, TopicName: t.Name, Mode: t.Settings.Table.Mode}
+	if t.Settings.Table.Keyed() {
+		mine.Write, mine.Partitions = t.Settings.Table.Write, t.Partitions
+	}
 	for _, table := range t.Settings.Table.Names() {
 		var held claim
 		revision, err := s.getJSON(ctx, claimsPrefix+table, &held)

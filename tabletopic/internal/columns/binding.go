@@ -31,6 +31,13 @@ func (l *Layout) Bind(t *codec.Type, ids []int) (*Binding, error) {
 // BindNames ties the struct t to the columns that have its fields' names.
 func (l *Layout) BindNames(t *codec.Type) (*Binding, error) { return bind(l.Root, t, nil) }
 
+// Field returns the binding of a struct with only the field at slot, and that field's column.
+func (b *Binding) Field(slot int) (*Binding, *Column) {
+	field := *b.children[slot]
+	field.slot = 0
+	return &Binding{column: b.column, children: []*Binding{&field}}, field.column
+}
+
 func bind(c *Column, t *codec.Type, ids *[]int) (*Binding, error) {
 	if c.Kind.Nested() && c.Kind != t.Kind || !c.Kind.Nested() && !c.holds(t) {
 		return nil, fmt.Errorf("column %q cannot hold a %s", c.Name, t.Kind)

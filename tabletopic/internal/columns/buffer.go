@@ -52,7 +52,8 @@ type Buffer struct {
 	Layout *Layout
 	Leaves []Leaf
 
-	rows, size int
+	// finished is the size without the unfinished row.
+	rows, size, finished int
 	// cells counts those of the unfinished row.
 	cells int
 }
@@ -72,11 +73,14 @@ func (b *Buffer) Reset() {
 		l := &b.Leaves[i]
 		l.Cells, l.Data, l.ends = l.Cells[:0], l.Data[:0], l.ends[:0]
 	}
-	b.rows, b.size, b.cells = 0, 0, 0
+	b.rows, b.size, b.finished, b.cells = 0, 0, 0, 0
 }
 
 // Size returns the bytes that have been written.
 func (b *Buffer) Size() int { return b.size }
+
+// Grew adds to Size the bytes that were put in a leaf directly.
+func (b *Buffer) Grew(bytes int) { b.size += bytes }
 
 // Write adds the struct v to the unfinished row. Bindings in one row must not share a column.
 func (b *Buffer) Write(binding *Binding, v *codec.Value) {
@@ -100,8 +104,20 @@ func (b *Buffer) WriteLimited(binding *Binding, v *codec.Value) error {
 	return codec.ErrTooMany
 }
 
+// DropRow takes back all that was written to the unfinished row.
+func (b *Buffer) DropRow() {
+	for i := range b.Leaves {
+		l := &b.Leaves[i]
+		if l.repeated {
+			l.ends = l.ends[:b.rows]
+		}
+		l.Cells = l.Cells[:l.start(b.rows)]
+	}
+}
+
 // EndRow finishes the row, with nulls where nothing was written. It returns the
-// row's number, and how many cells it has.
+// row's number, and how many cells it has. Two bytes of its strings count as
+// one more, since a row can be far larger than the record that it gives back.
 func (b *Buffer) EndRow() (row, cells int) {
 	for i := range b.Leaves {
 		l := &b.Leaves[i]
@@ -114,9 +130,10 @@ func (b *Buffer) EndRow() (row, cells int) {
 		}
 		cells += len(l.Cells) - start
 	}
+	strings := b.size - b.finished
 	b.size += cells * cellBytes
-	b.rows++
-	return b.rows - 1, cells
+	b.rows, b.finished = b.rows+1, b.size
+	return b.rows - 1, cells + strings/2
 }
 
 func (b *Buffer) writeFields(n *Binding, v *codec.Value, rep uint8) {

@@ -2,9 +2,11 @@
 package keys
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 
 	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/tabletopic/internal/codec/jsondoc"
@@ -24,9 +26,19 @@ func (id ID) Compare(other ID) int {
 
 // Of returns the id of a record's key, which _kafka.key holds too. An upsert
 // goes by the bytes, as Kafka's compaction does.
-func Of(write settings.TableWrite, key []byte) ID {
-	if write == settings.WriteDebezium {
-		key = withoutSchema(key)
+func Of(write settings.TableWrite, key []byte) ID { return (&Hasher{Write: write}).Of(key) }
+
+// Hasher is Of for many keys, which it takes less time over.
+type Hasher struct {
+	Write settings.TableWrite
+	// opening is the last key that had a schema in JSON, up to its payload.
+	opening, scratch []byte
+}
+
+// Of returns a key's id.
+func (h *Hasher) Of(key []byte) ID {
+	if h.Write == settings.WriteDebezium {
+		key = h.withoutSchema(key)
 	}
 	sum := sha256.Sum256(key)
 	return ID{binary.BigEndian.Uint32(sum[:]), binary.BigEndian.Uint32(sum[4:]), binary.BigEndian.Uint32(sum[8:])}
@@ -34,14 +46,22 @@ func Of(write settings.TableWrite, key []byte) ID {
 
 // withoutSchema leaves a primary key's values. Its schema changes with ALTER
 // TABLE and with the converter's settings, while the row stays the same.
-func withoutSchema(key []byte) []byte {
+func (h *Hasher) withoutSchema(key []byte) []byte {
 	const frameBytes = 5
 	if len(key) >= frameBytes && key[0] == 0 {
 		return key[frameBytes:]
 	}
+	if rest, same := bytes.CutPrefix(key, h.opening); same && h.opening != nil && bytes.HasSuffix(rest, []byte("}")) {
+		if payload := rest[:len(rest)-1]; bytes.HasPrefix(payload, []byte("{")) && h.compact(payload) {
+			return h.scratch
+		}
+	}
+	if !h.compact(key) {
+		return key
+	}
 	var schema, payload []byte
 	members := 0
-	err := jsondoc.Members(key, func(name, text []byte) error {
+	_ = jsondoc.Members(h.scratch, func(name, text []byte) error { // other JSON has no members
 		switch members++; string(name) {
 		case "schema":
 			schema = text
@@ -50,14 +70,16 @@ func withoutSchema(key []byte) []byte {
 		}
 		return nil
 	})
-	switch {
-	case err != nil:
-		return key
-	case members == 2 && payload != nil && schema != nil && schema[0] == '{':
-		return jsondoc.Compact(nil, payload)
-	default:
-		return jsondoc.Compact(nil, key)
+	if members != 2 || payload == nil || !bytes.HasPrefix(schema, []byte("{")) {
+		return h.scratch
 	}
+	h.opening = fmt.Appendf(h.opening[:0], `{"schema":%s,"payload":`, schema)
+	return payload
+}
+
+func (h *Hasher) compact(text []byte) (valid bool) {
+	h.scratch, valid = jsondoc.Compact(h.scratch[:0], text)
+	return valid
 }
 
 // Change is the last that a round says of a key: where its row is, or that it has none.

@@ -14,7 +14,8 @@ func TestChangesAndKeyIDsArePinned(t *testing.T) {
 		{Key: keys.Of(settings.WriteUpsert, []byte("a")), File: 2, Row: 70000},
 		{Key: keys.Of(settings.WriteDebezium, []byte(`{"schema":{},"payload":{"id": 1}}`)), File: keys.NoFile},
 	}
-	got, err := DecodeChanges(golden(t, "v1.changes", EncodeChanges(want)))
+	write, got, err := DecodeChanges(golden(t, "v1.changes", EncodeChanges(settings.WriteDebezium, want)))
 	require.NoError(t, err)
+	require.Equal(t, settings.WriteDebezium, write)
 	require.Equal(t, want, got)
 }

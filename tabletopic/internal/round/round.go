@@ -4,7 +4,7 @@
 //	round      version:u8 shared:u8 keyed:u8 rebuild:u8 [range] [file] [file] crc:u32
 //	range      partition extent
 //	file       schemaID specID entry
-//	changes    version:u8 [key:12 file row] crc:u32
+//	changes    version:u8 write [key:12 file row] crc:u32
 //	shelf      version:u8 [reference] crc:u32
 //	reference  number object:(writer seq) recordedMs
 //

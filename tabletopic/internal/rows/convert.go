@@ -11,6 +11,7 @@ import (
 	"github.com/tarn/tarn/tabletopic/internal/codec"
 	"github.com/tarn/tarn/tabletopic/internal/columns"
 	"github.com/tarn/tarn/tabletopic/internal/datafile"
+	"github.com/tarn/tarn/tabletopic/internal/keys"
 )
 
 const (
@@ -24,6 +25,8 @@ type Converter struct {
 	decoder *decoder
 	// loaded are the codecs that verify new files.
 	loaded *planCache
+	// lookahead is how many rows the next recall asks for.
+	lookahead int
 }
 
 // NewConverter returns a converter, or says what is wrong with the options.
@@ -35,12 +38,15 @@ func NewConverter(o Options) (*Converter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Converter{options: o, decoder: d, loaded: datafile.NewCache[uint64, *plan](limits.MiB)}, nil
+	return &Converter{options: o, decoder: d, loaded: datafile.NewCache[uint64, *plan](limits.MiB), lookahead: firstLookahead}, nil
 }
 
 // conversion is one call of Convert. It repeats two steps until the runs are
 // used up: fill the sinks, and flush them. A record that needs another schema
 // interrupts the first step, which begins again once the table has changed.
+//
+// A keyed table's conversion ends with its first flush. That bounds the keys of
+// a round, and leaves a key's last row either in the buffer or in the table.
 type conversion struct {
 	*Converter
 	ctx    context.Context
@@ -55,6 +61,10 @@ type conversion struct {
 	keyArena   codec.Arena
 	encoded    []byte
 	inference  inference
+	// keyed is nil for a table that only appends.
+	keyed     *keyed
+	changes   []keys.Change
+	truncates int
 }
 
 // mark is a place in the runs: all before it is in files or in the sinks.
@@ -72,7 +82,13 @@ var (
 // Convert writes the runs, which are sorted by partition and offset, to files.
 // A record that cannot be a row is a dead letter, never an error: errors come
 // from the registry or the target, and are worth another try.
-func (c *Converter) Convert(ctx context.Context, t Target, runs []Run) (Result, error) {
+func (c *Converter) Convert(ctx context.Context, t Target, runs []Run) (_ Result, err error) {
+	defer func() {
+		// What one record causes is caught sooner, and makes it a dead letter.
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("a fault in Tarn, which is worth reporting: %v, in %s", fault, panicSite())
+		}
+	}()
 	x := &conversion{Converter: c, ctx: ctx, target: t, runs: runs}
 	c.decoder.begin()
 	table, err := t.Table(ctx)
@@ -82,23 +98,25 @@ func (c *Converter) Convert(ctx context.Context, t Target, runs []Run) (Result, 
 	if err := x.use(table); err != nil {
 		return Result{}, err
 	}
-	var done mark
-	for done.run < len(runs) && len(x.files) < limits.TableFilesPerRound {
-		next, err := x.each(done, x.add)
-		switch {
+	var done, next mark
+	for more := len(runs) > 0; more; {
+		switch next, err = x.each(next, x.add); {
+		case errors.Is(err, errRecall):
+			err = x.recall(next)
 		case errors.Is(err, errSurvey):
-			err = x.survey(done)
+			next, err = done, x.survey(done)
 		case errors.Is(err, errEvolve):
-			err = x.evolve()
+			next, err = done, x.evolve()
 		case err == nil || errors.Is(err, errFull):
 			done, err = next, x.flush()
+			more = done.run < len(runs) && len(x.files) < limits.TableFilesPerRound && x.keyed == nil
 		}
 		if err != nil {
 			return Result{}, err
 		}
 	}
 
-	result := Result{Files: x.files, Ends: make([]int64, len(runs))}
+	result := Result{Files: x.files, Ends: make([]int64, len(runs)), Changes: x.changes, Truncates: x.truncates}
 	for i, run := range runs {
 		switch {
 		case i < done.run:
@@ -119,6 +137,9 @@ func (x *conversion) use(t Table) (err error) {
 	}
 	if x.dead != nil {
 		x.dead.reset()
+	}
+	if x.options.keyed() {
+		x.keyed, x.truncates = &keyed{latest: map[keys.ID]int32{}}, 0
 	}
 	x.draft, x.placements = t.draft(), map[*plan]*placement{}
 	x.planJSON()
@@ -173,21 +194,37 @@ func (x *conversion) add(r *record) error {
 	if x.dead != nil {
 		size, files = size+x.dead.size(), files+len(x.dead.groups)
 	}
+	if x.keyed != nil {
+		size += len(x.keyed.latest) * keyBytes
+	}
 	// Slices grow ahead of their contents, and a file is made beside the buffer.
 	if int64(size) >= max(minBuffer, x.options.Memory/2) || files >= limits.TableFilesPerRound {
 		return errFull
 	}
 	x.arena.Reset()
-	if x.main.raw != nil {
-		x.main.writeBytes(&x.arena, x.main.raw, r.Value)
-		x.main.endRow(&x.arena, r, codec.Value{}, nil, &recipe{})
-		return nil
-	}
-	err := x.addTyped(r)
+	err := x.addRecord(r)
 	if bad := asUnfit(err); bad != nil {
+		x.main.buffer.DropRow()
 		return x.addDeadLetter(r, bad)
 	}
 	return err
+}
+
+func (x *conversion) addRecord(r *record) (err error) {
+	defer survive(&err)
+	if x.keyed != nil {
+		return x.addKeyed(r)
+	}
+	return x.addRow(r)
+}
+
+func (x *conversion) addRow(r *record) error {
+	if x.main.raw == nil {
+		return x.addTyped(r)
+	}
+	x.main.writeBytes(&x.arena, x.main.raw, r.Value)
+	x.main.endRow(&x.arena, r, codec.Value{}, nil, &recipe{})
+	return nil
 }
 
 func (x *conversion) addDeadLetter(r *record, bad *unfit) error {
@@ -200,6 +237,9 @@ func (x *conversion) addDeadLetter(r *record, bad *unfit) error {
 			return fmt.Errorf("dead letters: %w", err)
 		}
 	}
+	if bad.truncate {
+		x.truncates++
+	}
 	x.arena.Reset()
 	x.dead.writeBytes(&x.arena, x.dead.raw, r.Value)
 	x.dead.writeBytes(&x.arena, x.dead.cause, []byte(bad.Error()))
@@ -208,7 +248,10 @@ func (x *conversion) addDeadLetter(r *record, bad *unfit) error {
 }
 
 func (x *conversion) flush() error {
-	x.options.Metrics.add(x.options.Topic, x.main.rawCopies, x.main.overflows)
+	x.options.Metrics.add(x.options.Topic, x.main.rawCopies, x.main.overflows, x.truncates)
+	if x.keyed != nil {
+		x.changes = x.keyed.settle(x.main)
+	}
 	for _, s := range []*sink{x.main, x.dead} {
 		if s == nil {
 			continue

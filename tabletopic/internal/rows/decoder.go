@@ -9,8 +9,10 @@ import (
 
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/pins"
+	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/tabletopic/internal/codec"
 	"github.com/tarn/tarn/tabletopic/internal/codec/jsondoc"
+	"github.com/tarn/tarn/tabletopic/internal/keys"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
 
@@ -40,6 +42,8 @@ type decoder struct {
 	fixed *outcome
 	// recent spares a look-up when a value, or a key, has the frame of the one before.
 	recent [2]*plan
+	events events
+	hasher keys.Hasher
 }
 
 type answer struct {
@@ -64,7 +68,7 @@ func newDecoder(o Options) (*decoder, error) {
 	if o.Subject == "" {
 		o.Subject = o.Topic + "-value"
 	}
-	d := &decoder{options: o, answers: map[int32]answer{}, plans: map[planKey]outcome{}}
+	d := &decoder{options: o, answers: map[int32]answer{}, plans: map[planKey]outcome{}, hasher: keys.Hasher{Write: o.Write}}
 	switch o.Mode {
 	case modeRaw:
 	case modeJSON:
@@ -99,14 +103,21 @@ func (d *decoder) begin() {
 
 // value decodes a value that is not null.
 func (d *decoder) value(ctx context.Context, a *codec.Arena, data []byte) (decoded, error) {
-	if len(data) > limits.RowBytes {
-		return decoded{}, unfitf("the value has %d bytes, and the limit for decoding is %d", len(data), limits.RowBytes)
+	if err := checkSize(data); err != nil {
+		return decoded{}, err
 	}
 	p, err := d.valuePlan(ctx, data)
 	if err != nil {
 		return decoded{}, err
 	}
 	return p.decode(a, data)
+}
+
+func checkSize(data []byte) error {
+	if len(data) > limits.RowBytes {
+		return unfitf("the value has %d bytes, and the limit for decoding is %d", len(data), limits.RowBytes)
+	}
+	return nil
 }
 
 func (d *decoder) valuePlan(ctx context.Context, data []byte) (*plan, error) {
@@ -223,6 +234,9 @@ func (d *decoder) plan(key planKey, indexes []int, message string) outcome {
 	if err == nil {
 		o.plan = newPlan(string(s.Format), c, []byte(key.prefix), key.isKey)
 		o.plan.schemaID, err = id, o.plan.typ.Check()
+	}
+	if err == nil && d.options.Write == settings.WriteDebezium && !key.isKey {
+		o.plan.change, err = compileChange(s, o.plan)
 	}
 	if err != nil {
 		o = outcome{err: (&plan{format: string(s.Format), schemaID: id}).unfit(err)}

@@ -4,7 +4,9 @@ import (
 	"errors"
 
 	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/tabletopic/internal/codec/jsondoc"
+	"github.com/tarn/tarn/tabletopic/internal/debezium"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
 
@@ -37,15 +39,31 @@ func (p *plan) overflows() int {
 func (x *conversion) survey(from mark) error {
 	x.inference.done = true
 	_, err := x.each(from, func(r *record) error {
-		if r.Value != nil && len(r.Value) <= limits.RowBytes {
-			x.inference.survey.Add(r.Value)
-		}
+		_ = x.surveyRecord(r) // a verdict waits for the record's turn
 		return nil
 	})
 	if err != nil {
 		return err
 	}
 	return x.use(x.main.table)
+}
+
+func (x *conversion) surveyRecord(r *record) (err error) {
+	defer survive(&err)
+	document := r.Value
+	if document == nil || len(document) > limits.RowBytes || x.keyed != nil && r.Key == nil {
+		return nil
+	}
+	if x.options.Write == settings.WriteDebezium {
+		x.arena.Reset()
+		e, err := x.decoder.events.opener.Open(&x.arena, document)
+		if err != nil || e.Op == debezium.Delete || e.Schema != nil {
+			return err
+		}
+		document = debezium.Respell(&x.arena, e.After, x.decoder.pins)
+	}
+	x.inference.survey.Add(document)
+	return nil
 }
 
 // planJSON makes the plan of json mode from the table's columns, the pins and the survey.

@@ -6,7 +6,7 @@ import (
 )
 
 // Metrics count what conversion could not do in the best way, by topic.
-type Metrics struct{ rawCopies, overflows *prometheus.CounterVec }
+type Metrics struct{ rawCopies, overflows, truncates *prometheus.CounterVec }
 
 // NewMetrics registers the metrics.
 func NewMetrics(r prometheus.Registerer) *Metrics {
@@ -16,12 +16,14 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 	return &Metrics{
 		rawCopies: counter("tarn_table_raw_copies_total", "Rows that keep a copy of part or all of their value, because their columns and shape would not rebuild it."),
 		overflows: counter("tarn_table_overflow_values_total", "JSON values that fit no column and went to _kafka_overflow."),
+		truncates: counter("tarn_table_unapplied_truncates_total", "Debezium events for a TRUNCATE. Each leaves the table with rows that its source no longer has."),
 	}
 }
 
-func (m *Metrics) add(topic string, rawCopies, overflows int) {
+func (m *Metrics) add(topic string, rawCopies, overflows, truncates int) {
 	if m != nil {
 		m.rawCopies.WithLabelValues(topic).Add(float64(rawCopies))
 		m.overflows.WithLabelValues(topic).Add(float64(overflows))
+		m.truncates.WithLabelValues(topic).Add(float64(truncates))
 	}
 }

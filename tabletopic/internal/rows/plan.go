@@ -3,6 +3,8 @@ package rows
 import (
 	"errors"
 	"fmt"
+	"path"
+	"runtime"
 	"strings"
 
 	"github.com/tarn/tarn/internal/limits"
@@ -11,6 +13,7 @@ import (
 	"github.com/tarn/tarn/tabletopic/internal/codec/jsondoc"
 	"github.com/tarn/tarn/tabletopic/internal/codec/protobuf"
 	"github.com/tarn/tarn/tabletopic/internal/columns"
+	"github.com/tarn/tarn/tabletopic/internal/debezium"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
 
@@ -25,6 +28,8 @@ type plan struct {
 	// typ is a struct of top-level columns. If boxed, its one field is the codec's value.
 	typ   *codec.Type
 	boxed bool
+	// change is set if the records are change events in Avro.
+	change *changePlan
 }
 
 func newPlan(format string, c codec.Codec, prefix []byte, isKey bool) *plan {
@@ -94,6 +99,7 @@ func (p *plan) encode(dst []byte, row codec.Value, shape []byte) ([]byte, error)
 type unfit struct {
 	cause    string
 	schemaID codec.Value
+	truncate bool
 }
 
 func (u *unfit) Error() string { return u.cause }
@@ -108,12 +114,32 @@ func unfitf(format string, args ...any) *unfit {
 }
 
 func (p *plan) unfit(err error) error {
-	if !p.schemaID.Set {
-		return unfitf("%v", err)
+	u := unfitf("%v", err)
+	if p.schemaID.Set {
+		u = unfitf("schema %d (%s): %v", p.schemaID.Int, p.format, err)
 	}
-	u := unfitf("schema %d (%s): %v", p.schemaID.Int, p.format, err)
-	u.schemaID = p.schemaID
+	u.schemaID, u.truncate = p.schemaID, errors.Is(err, debezium.ErrTruncate)
 	return u
+}
+
+// survive, deferred, makes a verdict of a panic. The record would cause it again
+// at every try and in every process, so it has to become a dead letter.
+func survive(err *error) {
+	if fault := recover(); fault != nil {
+		*err = unfitf("a fault in Tarn, which is worth reporting: %v, in %s", fault, panicSite())
+	}
+}
+
+// panicSite names the function that panicked, for one that is deferred.
+func panicSite() string {
+	var callers [16]uintptr
+	const ownFrames = 3 // Callers, this, and the deferred function
+	frames := runtime.CallersFrames(callers[:runtime.Callers(ownFrames, callers[:])])
+	for {
+		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, "runtime.") {
+			return fmt.Sprintf("%s, line %d", path.Base(frame.Function), frame.Line)
+		}
+	}
 }
 
 func asUnfit(err error) *unfit {

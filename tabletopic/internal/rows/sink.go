@@ -27,9 +27,10 @@ type sink struct {
 	raw, cause  *columns.Binding
 	partitioner *partitioner
 
-	groups               []*group
-	byKey                map[string]*group
-	rows                 int
+	groups []*group
+	byKey  map[string]*group
+	// last is the newest row's place in the buffer.
+	rows, last           int
 	rawCopies, overflows int
 	scratch              wire.Writer
 }
@@ -89,7 +90,7 @@ func (s *sink) endRow(a *codec.Arena, r *record, schemaID codec.Value, form *dat
 		g.forms[form], g.last = true, form
 	}
 	g.rows = append(g.rows, row)
-	s.rows++
+	s.rows, s.last = s.rows+1, index
 }
 
 // flush writes a file for each table partition, and empties the sink.

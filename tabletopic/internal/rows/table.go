@@ -13,7 +13,8 @@
 //	shape      the rest, for the codec
 //
 // Numbers are varints. Bytes follow their length plus one. A value with no form
-// is in the column "value", unless the row is a tombstone.
+// is in the column "value", unless the row is a tombstone. The row of a change
+// event is the exception: it serves no consumer, and gives back an empty value.
 //
 // Every value is encoded again before it is stored, and patched if that gives
 // other bytes; every file is read back before it is stored. So a mistake in a
@@ -27,9 +28,11 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/tarn/tarn/internal/batch"
+	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/tabletopic/internal/codec"
 	"github.com/tarn/tarn/tabletopic/internal/columns"
 	"github.com/tarn/tarn/tabletopic/internal/datafile"
+	"github.com/tarn/tarn/tabletopic/internal/keys"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 )
 
@@ -51,12 +54,18 @@ const (
 type Options struct {
 	// Mode, Subject, Message and Columns are the topic's settings of those names.
 	Mode, Subject, Message, Columns string
-	Schemas                         schema.Source
+	// Write is tarn.table.write. The zero value appends.
+	Write   settings.TableWrite
+	Schemas schema.Source
 	// Memory bounds the rows that are buffered before files are written.
 	Memory int64
 	// Metrics may be nil. Topic labels them.
 	Metrics *Metrics
 	Topic   string
+}
+
+func (o *Options) keyed() bool {
+	return o.Write == settings.WriteUpsert || o.Write == settings.WriteDebezium
 }
 
 // Table is a table as its catalog has it.
@@ -110,8 +119,13 @@ type Run struct {
 type Result struct {
 	Files []*File
 	// Ends says how far each run was converted: to its End, unless the files
-	// reached limits.TableFilesPerRound.
+	// reached limits.TableFilesPerRound, or a keyed table's buffer filled up.
 	Ends []int64
+	// Changes has, for a keyed table, each key that the records put or deleted.
+	// The table's files come first among Files, and hold one row for each put.
+	Changes []keys.Change
+	// Truncates counts the dead letters that tell of a TRUNCATE.
+	Truncates int
 }
 
 // File is a Parquet file with rows of one table partition.

@@ -36,6 +36,10 @@ func (x *conversion) place(p *plan) (*placement, error) {
 	if err != nil {
 		return nil, fmt.Errorf("binding schema %d: %w", p.schemaID.Int, err)
 	}
+	if p.codec == nil { // a change event's row, which has no way back
+		x.placements[p] = &placement{binding: binding}
+		return x.placements[p], nil
+	}
 	form := datafile.Form{Format: p.format, Prefix: p.prefix, Description: p.codec.Describe(), Fields: ids}
 	var w wire.Writer
 	w.Text(form.Format)

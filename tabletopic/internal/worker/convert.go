@@ -60,9 +60,12 @@ func (c *converter) convert(ctx context.Context) (time.Duration, error) {
 	next := time.Now().Truncate(beat).Add(beat)
 
 	more, err := c.round(ctx, v)
-	if more || errors.Is(err, errOvertaken) {
+	switch {
+	case more || errors.Is(err, errOvertaken):
 		return 0, nil
-	} else if err != nil {
+	case errors.Is(err, errUncommitted):
+		return time.Until(next), nil // or until the commit changes the view
+	case err != nil:
 		return 0, err
 	}
 	c.due = next
@@ -75,7 +78,7 @@ func (c *converter) configure(ctx context.Context, topic *metadata.Topic) error 
 	want := topic.Settings.Table
 	if assign(c.view.Load().workers, c.key.Topic, committerSlot) == c.writer.ID() && !topic.Deleted {
 		for _, s := range c.sides() {
-			if s.deadLetters && want.Mode == settings.ModeRaw {
+			if s.deadLetters && want.Mode == settings.ModeRaw && !want.Keyed() {
 				continue // no record is too bad for a raw table
 			}
 			if _, err := c.open(ctx, s, want); err != nil {
@@ -133,6 +136,11 @@ func (c *converter) round(ctx context.Context, v *view) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if t.want.Write == settings.WriteDebezium && v.topic.Partitions == 1 {
+		if err := runs[0].KeepKeyChangeWhole(); err != nil {
+			return false, err
+		}
+	}
 	t.id = c.writer.NewObject()
 	defer c.writer.Settle(t.id)
 	result, err := c.rows.Convert(ctx, t, runs)
@@ -143,8 +151,14 @@ func (c *converter) round(ctx context.Context, v *view) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if err := t.putKeys(ctx, result); err != nil {
+		return false, err
+	}
 	if err := c.record(ctx, t.id, state, r); err != nil {
 		return false, err
+	}
+	if result.Truncates > 0 {
+		c.log.Error("the source table was truncated, and this table still has its rows: delete them with an engine, or set a new tarn.table.name")
 	}
 	c.reportLeftOut(t)
 	c.first = p.next
@@ -169,7 +183,7 @@ func (c *converter) checkNotAhead(ctx context.Context, t *target, state *metadat
 
 // assemble describes what a conversion made, and reports whether it took all of the runs.
 func assemble(t *target, p *plan, runs []rows.Run, result rows.Result) (r *round.Round, whole bool, err error) {
-	r, whole = &round.Round{Shared: t.want.Shared()}, true
+	r, whole = &round.Round{Shared: t.want.Shared(), Keyed: t.want.Keyed()}, true
 	files := map[int32][]extent.File{}
 	for _, f := range result.Files {
 		described, err := t.describe(f)

@@ -9,5 +9,5 @@ import (
 // RowOptions says how a topic's records become rows.
 func RowOptions(topic *metadata.Topic, schemas schema.Source) rows.Options {
 	t := topic.Settings.Table
-	return rows.Options{Mode: string(t.Mode), Subject: t.Subject, Message: t.Message, Columns: t.Columns, Schemas: schemas, Topic: topic.Name}
+	return rows.Options{Mode: string(t.Mode), Subject: t.Subject, Message: t.Message, Columns: t.Columns, Write: t.Write, Schemas: schemas, Topic: topic.Name}
 }

@@ -40,7 +40,10 @@ type part struct {
 const rebuiltExpansion = 4
 
 func (c *converter) plan(ctx context.Context, v *view, state *metadata.TableState) (*plan, error) {
-	p := &plan{next: c.first}
+	p, limit := &plan{next: c.first}, c.roundInput()
+	if v.topic.Settings.Table.Keyed() {
+		limit /= 4 // its round takes one buffer of rows, and would read the rest again
+	}
 	for i := int32(0); i < v.topic.Partitions && !p.full; i++ {
 		id := ids.Partition{Topic: c.key.Topic, Index: (c.first + i) % v.topic.Partitions}
 		if assign(v.workers, id.Topic, id.Index) != c.writer.ID() {
@@ -65,7 +68,7 @@ func (c *converter) plan(ctx context.Context, v *view, state *metadata.TableStat
 		if next.end <= converted {
 			continue
 		}
-		if err := p.add(ctx, log, next, c.roundInput()); err != nil {
+		if err := p.add(ctx, log, next, limit); err != nil {
 			return nil, err
 		}
 		p.next = id.Index + 1

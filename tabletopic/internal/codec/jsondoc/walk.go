@@ -55,8 +55,12 @@ func Unquote(a *codec.Arena, text []byte) ([]byte, bool) {
 	return q.raw, s.err == nil
 }
 
-// Compact appends a valid text with no white space and no needless escape.
-func Compact(dst, text []byte) []byte { return (&scanner{data: text}).compact(dst, 0) }
+// Compact appends a text with no white space and no needless escape, and reports whether it is valid.
+func Compact(dst, text []byte) ([]byte, bool) {
+	s := scanner{data: text}
+	dst = s.compact(dst, 0)
+	return dst, s.close() == nil
+}
 
 // skip passes a value, and returns its text.
 func (s *scanner) skip(depth int) []byte {
