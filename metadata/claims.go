@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,10 @@ type claim struct {
 	Topic     ids.Topic          `json:"topic,omitzero"`
 	TopicName string             `json:"topicName,omitempty"`
 	Mode      settings.TableMode `json:"mode,omitempty"`
+	// Write and Partitions are zero for a table that appends. One with a row
+	// for each key needs the key's records in order, and so in one partition.
+	Write      settings.TableWrite `json:"write,omitempty"`
+	Partitions int32               `json:"partitions,omitempty"`
 }
 
 func (c claim) refusal(table string, wanted claim) error {
@@ -28,6 +33,10 @@ func (c claim) refusal(table string, wanted claim) error {
 	switch {
 	case c == claim{}:
 		holds = "an engine's own table"
+	case c.Topic == wanted.Topic && c.Mode == wanted.Mode && c.Write != wanted.Write:
+		holds = fmt.Sprintf("this topic with tarn.table.write=%s", cmp.Or(c.Write, settings.WriteAppend))
+	case c.Topic == wanted.Topic && c.Mode == wanted.Mode:
+		holds = fmt.Sprintf("this topic's keys as they were spread over %d partitions", c.Partitions)
 	case c.Topic == wanted.Topic:
 		holds = fmt.Sprintf("this topic in mode %s", c.Mode)
 	case c.TopicName == wanted.TopicName:

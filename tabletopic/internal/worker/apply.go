@@ -36,7 +36,7 @@ type pendingCommit struct {
 // stale, whatever has happened to the table since it was recorded.
 type amendment func(context.Context, *pendingCommit) error
 
-func (j *job) amendments() []amendment { return nil }
+func (j *job) amendments() []amendment { return []amendment{j.supersede} }
 
 // filesOf returns the files that a round adds to the table.
 func (s side) filesOf(r *round.Round) []round.File {

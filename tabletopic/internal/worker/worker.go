@@ -28,6 +28,7 @@ import (
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/objstore"
 	"github.com/tarn/tarn/tabletopic/internal/catalog"
+	"github.com/tarn/tarn/tabletopic/internal/keyindex"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 	"github.com/tarn/tarn/tabletopic/internal/rows"
 )
@@ -57,12 +58,15 @@ type worker struct {
 	writer  *metadata.Writer
 	catalog catalog.Catalog
 	memory  *budget.Pool
+	keys    *keyindex.Cache
 }
 
 func newWorker(cfg Config, writer *metadata.Writer, cat catalog.Catalog) *worker {
+	forKeys := cfg.Memory / 5
+	cfg.Memory -= forKeys
 	return &worker{
 		Config: cfg, store: cfg.Store, bucket: cfg.Objects.Bucket(), metrics: cfg.Metrics,
-		writer: writer, catalog: cat, memory: budget.NewPool(cfg.Memory),
+		writer: writer, catalog: cat, memory: budget.NewPool(cfg.Memory), keys: keyindex.NewCache(forKeys),
 	}
 }
 
