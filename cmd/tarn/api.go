@@ -4,10 +4,12 @@ import (
 	"context"
 
 	"github.com/tarn/tarn/broker"
+	"github.com/tarn/tarn/internal/console"
 	"github.com/tarn/tarn/tabletopic"
 )
 
-// serveAPI adds Tarn's own API to a broker's HTTP port.
+// serveAPI adds Tarn's own API, and the console that reads it, to a broker's HTTP port.
 func (s *server) serveAPI(ctx context.Context, b *broker.Broker, registry *tabletopic.Registry) {
 	s.mux.Add(b.StartAPI(ctx, registry.Serde(), buildVersion()))
+	s.mux.Add(console.API())
 }

@@ -70,9 +70,10 @@ type Clocks struct {
 	Readings []ClockReading `json:"readings"`
 }
 
-// ClockReading is a TableStatus's StreamTime and TableTime as of one moment.
+// ClockReading is a TableStatus's StreamTime, TableTime and LagMs as of one moment.
 type ClockReading struct {
 	At     int64 `json:"at"`
 	Stream int64 `json:"stream"`
 	Table  int64 `json:"table"`
+	LagMs  int64 `json:"lagMs"`
 }

@@ -49,7 +49,9 @@ func (g *Gateway) NoteClocks(ctx context.Context) {
 func (g *Gateway) noteClock(ctx context.Context, t *metadata.Topic) {
 	if c, err := g.Store.TableClocks(ctx, t); err == nil && !c.Stream.IsZero() {
 		now := time.Now()
-		g.clocks.add(t.ID, api.ClockReading{At: now.UnixMilli(), Stream: c.Stream.UnixMilli(), Table: c.Table().UnixMilli()})
+		g.clocks.add(t.ID, api.ClockReading{
+			At: now.UnixMilli(), Stream: c.Stream.UnixMilli(), Table: c.Table().UnixMilli(), LagMs: c.Lag(now).Milliseconds(),
+		})
 	}
 }
 
@@ -60,7 +62,9 @@ func (h *history) add(topic ids.Topic, r api.ClockReading) {
 		h.readings = map[ids.Topic][]api.ClockReading{}
 	}
 	past := h.readings[topic]
-	same := func(i int) bool { return i >= 0 && past[i].Stream == r.Stream && past[i].Table == r.Table }
+	same := func(i int) bool {
+		return i >= 0 && past[i].Stream == r.Stream && past[i].Table == r.Table && (past[i].LagMs == 0) == (r.LagMs == 0)
+	}
 	switch n := len(past); {
 	case n > 0 && r.At-past[n-1].At < clockGap.Milliseconds():
 		return

@@ -5,13 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 
-	avrolib "github.com/twmb/avro"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/tarn/tarn/tabletopic/internal/codec"
-	"github.com/tarn/tarn/tabletopic/internal/codec/avro"
 	"github.com/tarn/tarn/tabletopic/internal/codec/jsondoc"
 	"github.com/tarn/tarn/tabletopic/internal/codec/protobuf"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
@@ -47,31 +45,6 @@ func bounded(c codec.Codec, convert func([]byte) ([]byte, error)) func([]byte) (
 		}
 		return convert(data)
 	}
-}
-
-func avroFormat(s *schema.Schema) (*format, error) {
-	c, err := avro.Compile(s.Avro)
-	if err != nil {
-		return nil, err
-	}
-	// Without their tags, a union's branches could be taken for one another on the way through.
-	tagged := avrolib.TaggedUnions()
-	return &format{
-		toJSON: bounded(c, func(data []byte) ([]byte, error) {
-			var value any
-			if _, err := s.Avro.Decode(data, &value, tagged); err != nil {
-				return nil, err
-			}
-			return s.Avro.EncodeJSON(value)
-		}),
-		fromJSON: func(text []byte) ([]byte, error) {
-			var value any
-			if err := s.Avro.DecodeJSON(text, &value, tagged); err != nil {
-				return nil, err
-			}
-			return s.Avro.Encode(value)
-		},
-	}, nil
 }
 
 func protobufFormat(s *schema.Schema, indexes []int, name string) (*format, error) {
