@@ -9,7 +9,9 @@ import (
 )
 
 // serveAPI adds Tarn's own API, and the console that reads it, to a broker's HTTP port.
-func (s *server) serveAPI(ctx context.Context, b *broker.Broker, registry *tabletopic.Registry) {
-	s.mux.Add(b.StartAPI(ctx, registry.Serde(), buildVersion()))
+func (s *server) serveAPI(ctx context.Context, b *broker.Broker, registry *tabletopic.Registry) broker.Ends {
+	routes, ends := b.StartAPI(ctx, registry.Serde(), buildVersion())
+	s.mux.Add(routes)
 	s.mux.Add(console.API())
+	return ends
 }

@@ -212,6 +212,15 @@ func (g *Gateway) ends(ctx context.Context, partitions []partition) map[partitio
 	return found
 }
 
+// Ends is ends for one topic, by partition, with 0 for those that are not known.
+func (g *Gateway) Ends(ctx context.Context, t *metadata.Topic) []int64 {
+	ends := make([]int64, t.Partitions)
+	for p, end := range g.ends(ctx, partitionsOf(t)) {
+		ends[p.index] = end
+	}
+	return ends
+}
+
 func partitionsOf(topics ...*metadata.Topic) (all []partition) {
 	for _, t := range topics {
 		for index := range t.Partitions {
