@@ -23,10 +23,11 @@ func (a api) begin(r *run, c *call, req kmsg.Request) func() kafkanet.Reply {
 	return a.serve(r, c, req)
 }
 
-// needsOf knows the two APIs that brokers and clients both send.
+// needsOf knows the APIs that brokers and clients both send.
 func (a api) needsOf(caller access.Caller, req kmsg.Request) permit.Needs {
 	switch {
-	case a.key == kmsg.AddPartitionsToTxn && req.GetVersion() >= 4:
+	case a.key == kmsg.AddPartitionsToTxn && req.GetVersion() >= 4,
+		a.key == kmsg.OffsetForLeaderEpoch && caller.May(access.ClusterAction, access.Cluster):
 		return permit.Needs{Cluster: access.ClusterAction}
 	case a.key == kmsg.WriteTxnMarkers && caller.May(access.Alter, access.Cluster): // an operator aborts a hanging transaction
 		return permit.Needs{Cluster: access.Alter}

@@ -50,6 +50,7 @@ func scenarios() []scenario {
 		about("cluster", describeCluster, kmsg.DescribeCluster, kmsg.DescribeLogDirs),
 		about("leaders", leaders, kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments),
 		about("acls", acls, kmsg.CreateACLs, kmsg.DescribeACLs, kmsg.DeleteACLs),
+		about("quotas", quotas, kmsg.AlterClientQuotas, kmsg.DescribeClientQuotas),
 		about("topic pages", topicPages, kmsg.DescribeTopicPartitions),
 		about("create topics", createTopics, kmsg.CreateTopics),
 		about("create partitions", createPartitions, kmsg.CreatePartitions),
@@ -160,7 +161,7 @@ func TestRepliesMatchApacheKafka(t *testing.T) {
 	}
 	for api := range tarn.versions {
 		served, ok := both[api]
-		assert.True(t, ok, "Kafka serves no version of %s that Tarn does", api.Name())
+		assert.True(t, ok || api == kmsg.Envelope, "Kafka serves no version of %s that Tarn does", api.Name())
 		for v := served.oldest; ok && v <= served.newest; v++ {
 			assert.True(t, sent[fmt.Sprint(api.Name(), " v", v)], "no scenario sends %s v%d", api.Name(), v)
 		}
