@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,8 +23,10 @@ import (
 	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/batch"
 	"github.com/tarn/tarn/internal/budget"
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/login"
 	"github.com/tarn/tarn/internal/retry"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/objstore"
@@ -49,8 +50,11 @@ type Config struct {
 	Objects   *objstore.Store
 	Tables    TableReader
 	Validator Validator
-	Listener  net.Listener
+	Listeners []Listener
+	Logins    *login.Service
 	Guard     *access.Guard
+	// WALTLS is nil if the WAL nodes have no TLS.
+	WALTLS certs.Source
 	// Identity's NodeID may be negative, to have one chosen.
 	Identity metadata.Identity
 	Memory   budget.Shares
@@ -113,7 +117,7 @@ func (b *Broker) join(ctx context.Context) error {
 			b.current.Store(startRun(ctx, b, writer))
 			return nil
 		}
-		if inUse := errors.Is(err, metadata.ErrNodeInUse); inUse && identity != b.cfg.Identity {
+		if inUse := errors.Is(err, metadata.ErrNodeInUse); inUse && identity.NodeID != b.cfg.Identity.NodeID {
 			identity = b.cfg.Identity // the id was a free one, and another broker has taken it meanwhile
 		} else if inUse && time.Now().After(patience) {
 			return err
@@ -147,7 +151,9 @@ func (b *Broker) Serve(ctx context.Context) error {
 	// Clients are served through the handover, so that they learn of the new owners.
 	serveCtx, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	serving.Go(func() { server.Serve(serveCtx, b.cfg.Listener, b.connect) })
+	for _, l := range b.cfg.Listeners {
+		serving.Go(func() { server.Serve(serveCtx, l, b.connector(l)) })
+	}
 
 	for {
 		r := b.current.Load()

@@ -2,13 +2,14 @@ package broker
 
 import (
 	"context"
-	"net"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/kafkanet"
+	"github.com/tarn/tarn/broker/internal/reach"
 	"github.com/tarn/tarn/internal/access"
+	"github.com/tarn/tarn/internal/login"
 )
 
 // client is one connection.
@@ -16,6 +17,11 @@ type client struct {
 	broker *Broker
 	// host is the client's IP address.
 	host string
+	// listener is the name of the one that it came through.
+	listener string
+	session  *login.Session
+	// bareTokens says that it logs in without SaslAuthenticate.
+	bareTokens bool
 	// refusedAt is when a batch of this client was last turned away for now, in Unix seconds.
 	refusedAt atomic.Int64
 }
@@ -29,11 +35,6 @@ type call struct {
 	size int
 }
 
-func (b *Broker) connect(_ context.Context, socket net.Conn) (net.Conn, kafkanet.Handler, error) {
-	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
-	return socket, &client{broker: b, host: host}, nil
-}
-
 // Serves implements kafkanet.Handler.
 func (c *client) Serves(key, version int16) bool {
 	a, ok := apisByKey()[key]
@@ -43,12 +44,27 @@ func (c *client) Serves(key, version int16) bool {
 // Overlaps implements kafkanet.Handler.
 func (c *client) Overlaps(key int16) bool { return key == kmsg.Produce.Int16() }
 
+// LoggedIn implements kafkanet.Login.
+func (c *client) LoggedIn() bool { return c.session.LoggedIn() }
+
+// WantsToken implements kafkanet.Login.
+func (c *client) WantsToken() bool { return c.bareTokens }
+
 // Begin implements kafkanet.Handler.
 func (c *client) Begin(ctx context.Context, req kafkanet.Request) func() kafkanet.Reply {
-	if req.Body == nil {
-		return func() kafkanet.Reply { return kafkanet.Reply{Body: apiVersionsTooNew()} }
+	if req.Token != nil {
+		return c.bareToken(ctx, req.Token)
 	}
-	ctx = access.With(ctx, c.broker.cfg.Guard.Caller(access.Anonymous, c.host).Requesting(kmsg.NameForKey(req.Body.Key())))
+	if req.Body == nil {
+		return ready(kafkanet.Reply{Body: apiVersionsTooNew()})
+	}
+	if key := kmsg.Key(req.Body.Key()); !beforeLogin(key) {
+		caller, err := c.session.Caller(key.Name())
+		if err != nil {
+			return ready(kafkanet.Reply{Close: true})
+		}
+		ctx = reach.Through(access.With(ctx, caller), c.listener)
+	}
 	call := &call{Context: ctx, client: c, clientID: req.ClientID, size: req.Size}
 	return apisByKey()[req.Body.Key()].begin(c.broker.current.Load(), call, req.Body)
 }

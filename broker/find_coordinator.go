@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarn/tarn/broker/internal/coordinator"
 	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/broker/internal/reach"
 	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
@@ -38,7 +39,8 @@ func (r *run) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorRequ
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		topic, err := locate(key)
 		if err == nil {
-			if leader, _, ok := r.leader(topic.Partition(coordinator.Index(key, topic.Partitions))); ok {
+			owner, _, ok := r.leader(topic.Partition(coordinator.Index(key, topic.Partitions)))
+			if leader, reached := reach.Broker(ctx, owner.Identity); ok && reached {
 				return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: leader.NodeID, Host: leader.Host, Port: leader.Port}
 			}
 		}

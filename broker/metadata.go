@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/broker/internal/reach"
 	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
@@ -39,7 +40,9 @@ func (r *run) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRespons
 	cluster := r.store.Cluster().ID
 	resp.ClusterID, resp.ControllerID = &cluster, r.writer.Identity().NodeID // any broker takes admin requests
 	for _, b := range r.brokers() {
-		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.NodeID, Host: b.Host, Port: b.Port, Rack: rack(b.Identity)})
+		if b, ok := reach.Broker(c, b.Identity); ok {
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.NodeID, Host: b.Host, Port: b.Port, Rack: rack(b)})
+		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
 		resp.AuthorizedOperations = permit.Operations(c, access.Cluster)
@@ -143,7 +146,9 @@ func (r *run) describeTopic(ctx context.Context, t *metadata.Topic, req *kmsg.Me
 	for id := range t.All() {
 		leader, epoch, ok := r.leader(id)
 		p := kmsg.MetadataResponseTopicPartition{Partition: id.Index, Leader: -1, LeaderEpoch: epoch, ErrorCode: kerr.LeaderNotAvailable.Code}
-		if ok {
+		if _, reached := reach.Broker(ctx, leader.Identity); ok && !reached && req.Version >= 6 {
+			p.ErrorCode = kerr.ListenerNotFound.Code
+		} else if ok && reached {
 			p.Leader, p.Replicas, p.ErrorCode = leader.NodeID, []int32{leader.NodeID}, 0
 			p.ISR = p.Replicas
 		}

@@ -3,8 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"net"
-	"strconv"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,6 +11,8 @@ import (
 
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/internal/login"
+	"github.com/tarn/tarn/metadata"
 )
 
 // callBroker sends a request to another run, once, or serves it here if that is this one.
@@ -31,7 +31,7 @@ func callBroker[Req kmsg.Request, Resp kmsg.Response](ctx context.Context, r *ru
 			layout = r.store.Layout()
 		}
 	}()
-	resp, err := r.peers.request(ctx, net.JoinHostPort(peer.Host, strconv.Itoa(int(peer.Port))), req)
+	resp, err := r.peers.request(ctx, peer.Identity, req)
 	if err != nil {
 		return none, err
 	}
@@ -42,6 +42,8 @@ func callBroker[Req kmsg.Request, Resp kmsg.Response](ctx context.Context, r *ru
 // connection answers in order, so each request has one to itself. Each API has
 // its own supply, or markers could queue behind requests that wait for them.
 type peers struct {
+	logins *login.Service
+
 	mu sync.Mutex
 	// lanes is nil once closed.
 	lanes map[laneKey]*lane
@@ -49,6 +51,7 @@ type peers struct {
 
 type laneKey struct {
 	addr string
+	tls  bool
 	api  int16
 }
 
@@ -57,10 +60,12 @@ type lane struct {
 	idle  []*kgo.Client
 }
 
-func newPeers() *peers { return &peers{lanes: map[laneKey]*lane{}} }
+func newPeers(logins *login.Service) *peers {
+	return &peers{logins: logins, lanes: map[laneKey]*lane{}}
+}
 
-func (p *peers) request(ctx context.Context, addr string, req kmsg.Request) (kmsg.Response, error) {
-	l, err := p.lane(laneKey{addr, req.Key()})
+func (p *peers) request(ctx context.Context, to metadata.Identity, req kmsg.Request) (kmsg.Response, error) {
+	l, err := p.lane(laneKey{to.Addr(), to.PeerTLS, req.Key()})
 	if err == nil {
 		err = l.turns.Acquire(ctx, 1)
 	}
@@ -71,9 +76,7 @@ func (p *peers) request(ctx context.Context, addr string, req kmsg.Request) (kms
 
 	client := p.borrow(l)
 	if client == nil {
-		client, err = kgo.NewClient(kgo.SeedBrokers(addr), kgo.ClientID("tarn"), kgo.DisableClientMetrics(),
-			kgo.RequestTimeoutOverhead(limits.CoordinatorWriteWait+limits.TransactionSettleWait))
-		if err != nil {
+		if client, err = p.newClient(to); err != nil {
 			return nil, err
 		}
 	}
@@ -83,6 +86,17 @@ func (p *peers) request(ctx context.Context, addr string, req kmsg.Request) (kms
 		client.Close()
 	}
 	return resp, err
+}
+
+func (p *peers) newClient(to metadata.Identity) (*kgo.Client, error) {
+	opts := []kgo.Opt{
+		kgo.SeedBrokers(to.Addr()), kgo.ClientID("tarn"), kgo.DisableClientMetrics(),
+		kgo.RequestTimeoutOverhead(limits.CoordinatorWriteWait + limits.TransactionSettleWait),
+	}
+	if to.PeerTLS {
+		opts = append(opts, kgo.Dialer(p.logins.DialPeer))
+	}
+	return kgo.NewClient(opts...)
 }
 
 func (p *peers) lane(key laneKey) (*lane, error) {

@@ -5,16 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/ids"
 )
@@ -40,6 +38,11 @@ type Objects interface {
 type Config struct {
 	// Endpoints are HOST:PORT.
 	Endpoints []string
+	// TLS is nil for none.
+	TLS certs.Source
+	// User, if any, logs in with the password that is current at each login.
+	User     string
+	Password func() string
 	// Client replaces Endpoints with a client that the store then owns.
 	Client *clientv3.Client
 	// Objects may be nil in a process that reads no log.
@@ -66,8 +69,8 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	client := cfg.Client
 	if client == nil {
 		var err error
-		if client, err = dial(cfg.Endpoints); err != nil {
-			return nil, fmt.Errorf("etcd at %s: %w", strings.Join(cfg.Endpoints, ","), err)
+		if client, err = dial(ctx, cfg); err != nil {
+			return nil, err
 		}
 	}
 	s := &Store{
@@ -91,19 +94,6 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		s.mirror.follow(watchCtx)
 	}()
 	return s, nil
-}
-
-func dial(endpoints []string) (*clientv3.Client, error) {
-	// gRPC's own backoff grows to two minutes, which would outlast the outage.
-	retry := backoff.DefaultConfig
-	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, time.Second
-	return clientv3.New(clientv3.Config{
-		Endpoints:            endpoints,
-		DialKeepAliveTime:    10 * time.Second,
-		DialKeepAliveTimeout: callTimeout,
-		DialOptions:          []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: callTimeout})},
-		Logger:               zap.NewNop(),
-	})
 }
 
 // Close ends the watch and the connection.

@@ -17,6 +17,8 @@ type WALNode struct {
 	ID   string `json:"id"`
 	Addr string `json:"addr"`
 	Zone string `json:"zone,omitempty"`
+	// TLS says that the node answers only those with a certificate.
+	TLS bool `json:"tls,omitempty"`
 	// Boot counts the node's starts.
 	Boot uint64 `json:"boot"`
 	// Retiring keeps the node out of new ledgers.

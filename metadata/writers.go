@@ -30,7 +30,24 @@ type Identity struct {
 	Host   string `json:"host,omitempty"`
 	Port   int32  `json:"port,omitempty"`
 	Zone   string `json:"zone,omitempty"`
+	// Protocol is Kafka's name for the security at Host and Port.
+	Protocol string `json:"protocol,omitempty"`
+	// PeerTLS says that other brokers must prove themselves there.
+	PeerTLS bool `json:"peerTLS,omitempty"`
+	// Listeners are the broker's further addresses.
+	Listeners []Listener `json:"listeners,omitempty"`
 }
+
+// Listener is an address at which some clients reach a broker. Its name is the same on every broker.
+type Listener struct {
+	Name     string `json:"name"`
+	Protocol string `json:"protocol"`
+	Host     string `json:"host"`
+	Port     int32  `json:"port"`
+}
+
+// Addr returns the advertised address.
+func (l Listener) Addr() string { return net.JoinHostPort(l.Host, strconv.Itoa(int(l.Port))) }
 
 // Addr returns a broker's advertised address.
 func (i Identity) Addr() string { return net.JoinHostPort(i.Host, strconv.Itoa(int(i.Port))) }

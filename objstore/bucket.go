@@ -72,16 +72,27 @@ type Config struct {
 	Region string
 	// Credentials is env (the default), file or iam.
 	Credentials string
+	// Encryption is what the service does to new objects: AES256, aws:kms, or by default what the bucket says.
+	Encryption string
+	// EncryptionKey is the id of a key for aws:kms.
+	EncryptionKey string
 }
 
 // Open returns the bucket, once it has answered. It creates a missing folder,
 // but never an S3 bucket.
 func Open(ctx context.Context, c Config) (Bucket, error) {
 	scheme, location, _ := strings.Cut(strings.TrimSpace(c.URL), "://")
+	// Such a URL is not repeated in an error.
+	if authority, _, _ := strings.Cut(location, "/"); strings.Contains(authority, ":") && strings.Contains(location, "@") {
+		return nil, errors.New("the bucket's URL takes no credentials: see --s3-credentials")
+	}
 	switch strings.ToLower(scheme) {
 	case "s3":
 		return openS3(ctx, location, c)
 	case "file":
+		if strings.TrimSpace(c.Encryption+c.EncryptionKey) != "" {
+			return nil, errors.New("--s3-sse is for S3: Tarn does not encrypt a folder")
+		}
 		return openFolder(location)
 	default:
 		return nil, fmt.Errorf("bucket %q must be s3://NAME/PREFIX or file:///DIR", c.URL)

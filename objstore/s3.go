@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
 
 	"github.com/tarn/tarn/internal/limits"
 )
@@ -24,6 +25,7 @@ import (
 type s3 struct {
 	core         *minio.Core
 	name, prefix string
+	encryption   encrypt.ServerSide
 	// patience is how long a call that moves no data may take.
 	patience time.Duration
 	// wantsMD5 is set once the service has shown that it does not check a
@@ -83,10 +85,10 @@ func (b *s3) Put(ctx context.Context, name string, parts ...[]byte) error {
 	return failure(b, "write", name, c.explain(b.put(c.ctx, b.prefix+name, parts)))
 }
 
-// put has the service check one digest of the body, and signs only the headers.
+// put has the service check one digest of the body.
 func (b *s3) put(ctx context.Context, key string, parts [][]byte) error {
 	size := totalSize(parts)
-	options := minio.PutObjectOptions{DisableContentSha256: true}
+	options := b.putOptions()
 	if size > limits.SinglePut {
 		options.PartSize, options.SendContentMd5 = limits.SinglePut/8, true
 		_, err := b.core.Client.PutObject(ctx, b.name, key, &partsReader{parts: parts}, size, options)

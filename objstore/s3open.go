@@ -38,6 +38,9 @@ func (b *s3) connect(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
+	if b.encryption, err = c.encryption(); err != nil {
+		return err
+	}
 	source := cmp.Or(strings.ToLower(strings.TrimSpace(c.Credentials)), "env")
 	provider, err := credentialProvider(source)
 	if err != nil {

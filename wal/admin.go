@@ -2,19 +2,23 @@ package wal
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/metadata"
 )
 
 // NodeStatus is a node as an operator sees it.
 type NodeStatus struct {
 	metadata.WALNode
-	// State is "up", "down", or "gone" for a node that ledgers name and the
-	// registry does not.
+	// State is "up", "down", "unknown" to a caller that lacks the certificate
+	// to ask, or "gone" for a node that ledgers name and the registry does not.
 	State string `json:"state"`
 }
 
@@ -25,7 +29,7 @@ type Status struct {
 }
 
 // ReadStatus lists nodes and ledgers, and greets each node.
-func ReadStatus(ctx context.Context, store *metadata.Store) (Status, error) {
+func ReadStatus(ctx context.Context, store *metadata.Store, secure certs.Source) (Status, error) {
 	ledgers, err := store.AllLedgers(ctx)
 	if err != nil {
 		return Status{}, err
@@ -38,8 +42,10 @@ func ReadStatus(ctx context.Context, store *metadata.Store) (Status, error) {
 	var greetings sync.WaitGroup
 	for i, node := range nodes {
 		greetings.Go(func() {
-			if status.Nodes[i] = (NodeStatus{node, "down"}); answers(ctx, node) {
+			if status.Nodes[i] = (NodeStatus{node, "down"}); greet(ctx, secure, node) == nil {
 				status.Nodes[i].State = "up"
+			} else if node.TLS && secure == nil {
+				status.Nodes[i].State = "unknown"
 			}
 		})
 	}
@@ -54,11 +60,18 @@ func ReadStatus(ctx context.Context, store *metadata.Store) (Status, error) {
 	return status, nil
 }
 
-func answers(ctx context.Context, node metadata.WALNode) bool {
+var errNeedsTLS = errors.New("it has TLS: give --wal-cert, --wal-key and --wal-ca")
+
+func greet(ctx context.Context, secure certs.Source, node metadata.WALNode) error {
+	if !node.TLS {
+		secure = nil
+	} else if secure == nil {
+		return errNeedsTLS
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	_, _, err := dialNode(ctx, node.ID, node.Addr)
-	return err == nil
+	_, _, err := dialNode(ctx, secure, node.ID, node.Addr)
+	return err
 }
 
 // FindNode returns the registered node with this id or address.
@@ -109,9 +122,13 @@ func Retire(ctx context.Context, store *metadata.Store, node metadata.WALNode) e
 
 // DeclareLost strikes a node whose disk is gone from the registry, so that
 // recovery takes its silence for "I don't know".
-func DeclareLost(ctx context.Context, store *metadata.Store, node metadata.WALNode) error {
-	if answers(ctx, node) {
+func DeclareLost(ctx context.Context, store *metadata.Store, secure certs.Source, node metadata.WALNode) error {
+	var alert *net.OpError
+	switch err := greet(ctx, secure, node); {
+	case err == nil:
 		return fmt.Errorf("WAL node %s answers at %s, so it is not lost: retire it without --lost", node.ID, node.Addr)
+	case errors.Is(err, errNeedsTLS), errors.As(err, new(*tls.CertificateVerificationError)), errors.As(err, &alert) && alert.Op == "remote error":
+		return fmt.Errorf("cannot tell whether WAL node %s is lost: %w", node.ID, err)
 	}
 	if err := ctx.Err(); err != nil {
 		return err

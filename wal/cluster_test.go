@@ -179,7 +179,7 @@ func (w *testWriter) recover(from uint64) (end uint64, err error) {
 	t := w.c.t
 	dead := w.fence()
 	end = from
-	err = Recover(t.Context(), w.c.store, dead, from, w.c.log, func(entry uint64, got []byte) error {
+	err = Recover(t.Context(), w.c.store, nil, dead, from, w.c.log, func(entry uint64, got []byte) error {
 		header, body := payload(end)
 		require.Equal(t, end, entry)
 		require.Equal(t, append(header, body...), got)

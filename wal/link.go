@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/wal/internal/proto"
@@ -91,11 +92,11 @@ func (l *link) session(ctx context.Context) error {
 	node := l.w.registered[l.node.ID]
 	l.w.mu.Unlock()
 	addr := cmp.Or(node.Addr, l.node.Addr)
-	stream, _, err := dialNode(ctx, l.node.ID, addr)
+	stream, _, err := dialNode(ctx, l.w.cfg.TLS, l.node.ID, addr)
 	if err != nil {
 		return err
 	}
-	control, _, err := dialNode(ctx, l.node.ID, addr)
+	control, _, err := dialNode(ctx, l.w.cfg.TLS, l.node.ID, addr)
 	if err != nil {
 		return err
 	}
@@ -111,8 +112,8 @@ func (l *link) session(ctx context.Context) error {
 }
 
 // dialNode connects to the disk with this id. The connection closes when ctx ends.
-func dialNode(ctx context.Context, id, addr string) (*proto.Conn, proto.Hello, error) {
-	conn, hello, err := proto.Dial(ctx, addr)
+func dialNode(ctx context.Context, secure certs.Source, id, addr string) (*proto.Conn, proto.Hello, error) {
+	conn, hello, err := proto.Dial(ctx, secure, addr)
 	if err == nil && hello.Node != id {
 		return nil, hello, errOtherDisk
 	}

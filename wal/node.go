@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/wal/internal/disk"
@@ -37,6 +38,8 @@ type NodeConfig struct {
 	Dir string
 	// Listener is the node's to close, even if StartNode fails.
 	Listener net.Listener
+	// TLS is nil for none. It must demand a client certificate.
+	TLS certs.Source
 	// Advertise is where brokers reach the node; by default, Listener's address.
 	Advertise string
 	Zone      string

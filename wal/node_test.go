@@ -76,7 +76,7 @@ func TestRetiredNodeCanGoWithoutLoss(t *testing.T) {
 	require.NoError(t, <-retired)
 	old.wipe()
 
-	status, err := ReadStatus(t.Context(), c.store)
+	status, err := ReadStatus(t.Context(), c.store, nil)
 	require.NoError(t, err)
 	require.Len(t, status.Nodes, 3)
 	w.write(10)
@@ -119,7 +119,7 @@ func TestBadFramesCloseOnlyTheirConnection(t *testing.T) {
 	require.Contains(t, string(said), "not a frame of Tarn's WAL protocol")
 	require.NoError(t, raw.Close())
 
-	conn, _, err := proto.Dial(t.Context(), c.nodes[0].addr())
+	conn, _, err := proto.Dial(t.Context(), nil, c.nodes[0].addr())
 	require.NoError(t, err)
 	require.NoError(t, conn.Call(&proto.Open{Broker: 1, Ledger: entries.Ledger{Writer: w.run.ID(), Seq: 1}}, &proto.Synced{}))
 	damaged := entries.Append(nil, w.run.ID(), 10, []byte("payload"))

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/wal/internal/entries"
@@ -24,7 +25,7 @@ import (
 // Recover makes one attempt. After an error the caller discards what fn got,
 // and tries again later; the error says what is missing. Two attempts may end at
 // different entries, so only one result may be committed.
-func Recover(ctx context.Context, store *metadata.Store, dead metadata.WriterInfo, from uint64, log *zap.Logger, fn func(entry uint64, payload []byte) error) error {
+func Recover(ctx context.Context, store *metadata.Store, secure certs.Source, dead metadata.WriterInfo, from uint64, log *zap.Logger, fn func(entry uint64, payload []byte) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ledgers, err := store.Ledgers(ctx, dead.ID)
@@ -35,7 +36,7 @@ func Recover(ctx context.Context, store *metadata.Store, dead metadata.WriterInf
 	if err != nil {
 		return err
 	}
-	steps, words, err := decide(ctx, dead, from, ledgers, registry)
+	steps, words, err := decide(ctx, secure, dead, from, ledgers, registry)
 	if errors.As(err, new(*rules.Loss)) && store.Cluster().WALCopies == 1 {
 		return fmt.Errorf("%w with --dev-dir, once tarn dev is stopped", err)
 	}
@@ -63,7 +64,7 @@ type word struct {
 
 // decide seals the writer on all its nodes at once, and returns as soon as
 // enough have answered.
-func decide(ctx context.Context, dead metadata.WriterInfo, from uint64, ledgers []metadata.Ledger, registry []metadata.WALNode) ([]rules.Step, map[string]word, error) {
+func decide(ctx context.Context, secure certs.Source, dead metadata.WriterInfo, from uint64, ledgers []metadata.Ledger, registry []metadata.WALNode) ([]rules.Step, map[string]word, error) {
 	registered := map[string]string{}
 	for _, node := range registry {
 		registered[node.ID] = node.Addr
@@ -77,7 +78,7 @@ func decide(ctx context.Context, dead metadata.WriterInfo, from uint64, ledgers 
 	results := make(chan word, len(addrs))
 	for id, addr := range addrs {
 		go func() {
-			w := sealOn(ctx, dead, id, addr)
+			w := sealOn(ctx, secure, dead, id, addr)
 			if errors.Is(w.err, errOtherDisk) || (w.err != nil && registered[id] == "") {
 				w = word{node: id, answer: rules.Answer{Gone: true}}
 			}
@@ -108,11 +109,11 @@ func decide(ctx context.Context, dead metadata.WriterInfo, from uint64, ledgers 
 	return nil, nil, undecided
 }
 
-func sealOn(ctx context.Context, dead metadata.WriterInfo, id, addr string) word {
+func sealOn(ctx context.Context, secure certs.Source, dead metadata.WriterInfo, id, addr string) word {
 	// The connection outlives this call, so only the timer and ctx end it.
 	ctx, cancel := context.WithCancel(ctx)
 	defer time.AfterFunc(answerTimeout, cancel).Stop()
-	conn, hello, err := dialNode(ctx, id, addr)
+	conn, hello, err := dialNode(ctx, secure, id, addr)
 	if err != nil {
 		return word{node: id, err: err}
 	}

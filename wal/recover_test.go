@@ -63,8 +63,8 @@ func TestOnlyAnOperatorAcceptsTheLossOfTwoDisks(t *testing.T) {
 	_, err := w.recover(0)
 	require.ErrorContains(t, err, "tarn wal retire --lost")
 
-	require.ErrorContains(t, DeclareLost(t.Context(), c.store, c.nodes[2].record()), "is not lost")
-	require.NoError(t, DeclareLost(t.Context(), c.store, c.nodes[1].record()))
+	require.ErrorContains(t, DeclareLost(t.Context(), c.store, nil, c.nodes[2].record()), "is not lost")
+	require.NoError(t, DeclareLost(t.Context(), c.store, nil, c.nodes[1].record()))
 	_, err = w.recover(0)
 	require.ErrorContains(t, err, "tarn wal accept-loss "+w.run.ID().String())
 

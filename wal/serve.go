@@ -2,7 +2,9 @@ package wal
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -49,8 +51,16 @@ func (n *Node) serve(raw net.Conn) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = raw.Close() })
 
-	conn := proto.NewConn(raw)
-	err := conn.Send(&n.hello)
+	stream, err := n.secure(ctx, raw)
+	if err != nil {
+		// A probe connects and hangs up.
+		if !errors.Is(err, io.EOF) && ctx.Err() == nil {
+			n.log.Warn("refusing a connection: TLS failed", zap.Stringer("peer", raw.RemoteAddr()), zap.Error(err))
+		}
+		return
+	}
+	conn := proto.NewConn(stream)
+	err = conn.Send(&n.hello)
 	for err == nil {
 		err = n.answer(conn)
 	}
@@ -58,6 +68,16 @@ func (n *Node) serve(raw net.Conn) {
 	// If the peer is gone there is nobody to tell.
 	_ = conn.SetWriteDeadline(time.Now().Add(answerTimeout))
 	_ = conn.Send(&proto.Refusal{Sealed: errors.Is(err, disk.ErrSealed), Reason: err.Error()})
+}
+
+func (n *Node) secure(ctx context.Context, raw net.Conn) (net.Conn, error) {
+	if n.cfg.TLS == nil {
+		return raw, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, limits.TLSHandshake)
+	defer cancel()
+	conn := tls.Server(raw, n.cfg.TLS())
+	return conn, conn.HandshakeContext(ctx)
 }
 
 func (n *Node) answer(conn *proto.Conn) error {

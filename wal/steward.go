@@ -138,7 +138,7 @@ func (s *steward) survey(nodes []metadata.WALNode, members []metadata.LedgerNode
 	var dials sync.WaitGroup
 	for i, node := range nodes {
 		if !slices.ContainsFunc(members, func(m metadata.LedgerNode) bool { return m.ID == node.ID }) {
-			dials.Go(func() { _, _, errs[i] = dialNode(ctx, node.ID, node.Addr) })
+			dials.Go(func() { _, _, errs[i] = dialNode(ctx, s.cfg.TLS, node.ID, node.Addr) })
 		}
 	}
 	dials.Wait()

@@ -19,7 +19,7 @@ const sweepEvery = time.Second
 var errWrongCluster = errors.New("the WAL node cannot join this cluster")
 
 func (n *Node) record() metadata.WALNode {
-	return metadata.WALNode{ID: n.hello.Node, Addr: n.cfg.Advertise, Zone: n.cfg.Zone, Boot: n.hello.Boot}
+	return metadata.WALNode{ID: n.hello.Node, Addr: n.cfg.Advertise, Zone: n.cfg.Zone, TLS: n.cfg.TLS != nil, Boot: n.hello.Boot}
 }
 
 // connect waits for etcd, joins the cluster and stays in it.

@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/wal/internal/entries"
@@ -33,8 +34,10 @@ const pressureGap = 100 * time.Millisecond
 
 // WriterConfig configures a Writer.
 type WriterConfig struct {
-	Store   *metadata.Store
-	Writer  *metadata.Writer
+	Store  *metadata.Store
+	Writer *metadata.Writer
+	// TLS is nil if the nodes have none.
+	TLS     certs.Source
 	Logger  *zap.Logger
 	Metrics *WriterMetrics
 	// OnAck says that the entries before end are durable. It is called in

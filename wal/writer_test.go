@@ -110,7 +110,7 @@ func TestSealEndsAWriterThatHasNotHeardOfItsFence(t *testing.T) {
 
 	c.nodes[2].freeze(true)
 	for _, n := range c.nodes[:2] {
-		conn, _, err := proto.Dial(t.Context(), n.addr())
+		conn, _, err := proto.Dial(t.Context(), nil, n.addr())
 		require.NoError(t, err)
 		require.NoError(t, conn.Call(&proto.Seal{Broker: 1, Writer: w.run.ID()}, &proto.Sealed{}))
 	}
@@ -185,7 +185,7 @@ func TestEntryLargerThanTheWindowComesBackWhole(t *testing.T) {
 	eventually(t, "both are acknowledged", func() bool { return w.end.Load() == 2 })
 
 	var got [][]byte
-	require.NoError(t, Recover(t.Context(), c.store, w.fence(), 0, c.log, func(_ uint64, payload []byte) error {
+	require.NoError(t, Recover(t.Context(), c.store, nil, w.fence(), 0, c.log, func(_ uint64, payload []byte) error {
 		got = append(got, payload)
 		return nil
 	}))

@@ -1,17 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/tarn/tarn/metadata"
 )
 
 // walCopies is how many nodes hold each WAL entry.
@@ -27,13 +23,14 @@ func brokerCommand() *cobra.Command {
 		Use:     "broker",
 		Short:   "Run a broker, which keeps nothing on its own disks",
 		Example: "  tarn broker --etcd etcd-0:2379,etcd-1:2379,etcd-2:2379 --bucket s3://streams/tarn --zone a",
-		Args:    cobra.NoArgs,
+		Args:    node.common.logins.args,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return unlessStopped(cmd.Context(), runBroker(cmd.Context(), &node, etcd, walMode))
 		},
 	}
 	flags := cmd.Flags()
 	etcd.register(flags)
+	node.walTLS.register(flags)
 	node.register(flags, "info", time.Minute)
 	flags.StringVar(&walMode, "wal", "", "on, or off for a cluster with no WAL nodes; fixed when the cluster is made (default: on for a new cluster)")
 	flags.Int32Var(&node.cfg.Identity.NodeID, "node-id", -1, "the broker's id for Kafka clients; -1 takes the one that a crashed broker left at this address, or the lowest free one")
@@ -41,9 +38,8 @@ func brokerCommand() *cobra.Command {
 	return cmd
 }
 
-func runBroker(ctx context.Context, node *brokerNode, etcd etcdFlag, walMode string) error {
-	endpoints, err := etcd.endpoints()
-	if err != nil {
+func runBroker(ctx context.Context, node *brokerNode, etcd etcdFlag, walMode string) (err error) {
+	if _, err := etcd.endpoints(); err != nil {
 		return err
 	}
 	walMode = strings.ToLower(strings.TrimSpace(walMode))
@@ -58,7 +54,10 @@ func runBroker(ctx context.Context, node *brokerNode, etcd etcdFlag, walMode str
 		return err
 	}
 	defer node.close()
-	store, err := metadata.Open(ctx, node.metadataConfig(endpoints))
+	if node.cfg.WALTLS, err = node.walTLS.open(node.srv.log); err != nil {
+		return err
+	}
+	store, err := node.srv.openStore(ctx, &etcd, node.cfg.Objects)
 	if err != nil {
 		return err
 	}
@@ -72,23 +71,8 @@ func runBroker(ctx context.Context, node *brokerNode, etcd etcdFlag, walMode str
 	case walMode != "" && cluster.WALCopies != copies:
 		return fmt.Errorf("--wal is %s, but the cluster was made with the opposite, which cannot change", walMode)
 	}
+	if err := node.srv.follow(ctx, store); err != nil {
+		return err
+	}
 	return node.serve(ctx, store, nil)
-}
-
-// advertised returns the host and port that clients are told to use.
-func advertised(flag string, bound net.Addr) (string, int32, error) {
-	boundHost, boundPort, _ := net.SplitHostPort(bound.String())
-	text := cmp.Or(strings.TrimSpace(flag), boundHost)
-	host, port, err := net.SplitHostPort(text)
-	if err != nil { // a bare host keeps the port
-		host, port = strings.Trim(text, "[]"), boundPort
-	}
-	if ip := net.ParseIP(host); host == "" || ip != nil && ip.IsUnspecified() {
-		return "", 0, errors.New("clients cannot connect to a wildcard address: say where they reach this broker with --advertise HOST:PORT")
-	}
-	number, err := net.LookupPort("tcp", port)
-	if err != nil || number == 0 || strings.ContainsAny(host, "/ ") {
-		return "", 0, fmt.Errorf("--advertise: %q is not HOST:PORT", flag)
-	}
-	return host, int32(number), nil
 }

@@ -66,11 +66,11 @@ func TestBadSettingIsNamed(t *testing.T) {
 }
 
 func TestEtcdEndpointsAreTakenAsPeopleWriteThem(t *testing.T) {
-	got, err := etcdFlag{" A:1", "http://b:2/", "[::1]:3", ""}.endpoints()
+	got, err := (&etcdFlag{members: []string{" A:1", "http://b:2/", "https://[::1]:3", ""}}).endpoints()
 	require.NoError(t, err)
 	require.Equal(t, []string{"a:1", "b:2", "[::1]:3"}, got)
-	for _, bad := range []string{"a", "a:b", ":1", "https://a:1", ""} {
-		_, err := etcdFlag{bad}.endpoints()
+	for _, bad := range []string{"a", "a:b", ":1", "user:password@a:1", ""} {
+		_, err := (&etcdFlag{members: []string{bad}}).endpoints()
 		require.ErrorContains(t, err, "--etcd", bad)
 	}
 }

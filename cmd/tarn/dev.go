@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/metadata/embedded"
 	"github.com/tarn/tarn/tabletopic"
 	"github.com/tarn/tarn/wal"
@@ -34,7 +35,7 @@ func devCommand() *cobra.Command {
 		Use:     "dev",
 		Short:   "Run all of Tarn in one process: etcd, a WAL node, a broker, and a folder as the bucket",
 		Example: "  tarn dev --demo\n  tarn dev --bucket s3://streams/dev --s3-endpoint http://127.0.0.1:9000",
-		Args:    cobra.NoArgs,
+		Args:    d.common.logins.args,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return unlessStopped(cmd.Context(), d.run(cmd.Context(), cmd.OutOrStdout()))
 		},
@@ -43,6 +44,7 @@ func devCommand() *cobra.Command {
 	d.register(flags, "warn", 5*time.Second)
 	flags.StringVar(&d.dir, "data-dir", "tarn-data", "`folder` for etcd, the WAL and, without --bucket, the bucket")
 	flags.BoolVar(&d.demo, "demo", false, "feed a sample table topic, and print the table's row count")
+	flags.BoolVar(&d.common.logins.unsignedTokens, "unsigned-tokens", false, "take any JWT with no signature for a login, as Kafka does in development")
 	d.cfg.Identity.NodeID = 1
 	return cmd
 }
@@ -66,7 +68,7 @@ func (d *dev) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer etcd.Close()
-	store, err := etcd.Open(ctx, d.metadataConfig(nil))
+	store, err := etcd.Open(ctx, metadata.Config{Objects: d.cfg.Objects, Logger: d.srv.log, Registerer: d.srv.metrics})
 	if err != nil {
 		return err
 	}
@@ -79,12 +81,24 @@ func (d *dev) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
+	if err := d.srv.follow(ctx, store); err != nil {
+		return err
+	}
+	// With logins on, the WAL's port must not be a way round them for this machine's other users.
+	if d.srv.guard.Enforces() {
+		own, err := d.srv.logins.PeerTLS()
+		if err != nil {
+			return err
+		}
+		d.cfg.WALTLS = own.Clone
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	node, err := wal.StartNode(ctx, wal.NodeConfig{
-		Store: store, Dir: filepath.Join(d.dir, "wal"), Listener: listener, Capacity: devWALCapacity, Logger: d.srv.log, Registerer: d.srv.metrics,
+		Store: store, Dir: filepath.Join(d.dir, "wal"), Listener: listener, TLS: d.cfg.WALTLS, Capacity: devWALCapacity,
+		Logger: d.srv.log, Registerer: d.srv.metrics,
 	})
 	if err != nil {
 		return err
@@ -94,7 +108,7 @@ func (d *dev) run(ctx context.Context, out io.Writer) error {
 	return d.serve(ctx, store, func(ctx context.Context) error {
 		d.greet(out)
 		if d.demo {
-			if err := runDemo(ctx, out, d.cfg.Identity.Addr(), d.httpAddr()); err != nil {
+			if err := runDemo(ctx, out, d.kafkaClient(), d.srv.client(), d.srv.url()); err != nil {
 				return err
 			}
 		}
@@ -123,15 +137,6 @@ func (d *dev) lockDir() (lock *flock.Flock, err error) {
 	return lock, nil
 }
 
-// httpAddr returns where a client on this machine reaches the HTTP port.
-func (d *dev) httpAddr() string {
-	addr := *d.srv.addr.(*net.TCPAddr)
-	if addr.IP.IsUnspecified() {
-		addr.IP = net.IPv4(127, 0, 0, 1)
-	}
-	return addr.String()
-}
-
 func (d *dev) greet(out io.Writer) {
 	topic := "events"
 	create := `Make a table topic, and produce to it:
@@ -153,7 +158,7 @@ Query the table (pip install "pyiceberg[pyarrow]"):
   python3 -c 'from pyiceberg.catalog import load_catalog; print(load_catalog(uri="{catalog}").load_table("tarn.{topic}").scan().to_arrow())'
 
 `
-	http := "http://" + d.httpAddr()
+	http := d.srv.url()
 	_, _ = strings.NewReplacer(
 		"{kafka}", d.cfg.Identity.Addr(), "{catalog}", http+tabletopic.CatalogPath, "{http}", http,
 		"{bucket}", d.cfg.Objects.Bucket().URL(), "{topic}", topic,

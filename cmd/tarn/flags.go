@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -31,33 +30,6 @@ func (s *size) Set(text string) error {
 	}
 	*s = size(n)
 	return nil
-}
-
-// etcdFlag is --etcd.
-type etcdFlag []string
-
-func (e *etcdFlag) register(flags *pflag.FlagSet) {
-	flags.StringSliceVar((*[]string)(e), "etcd", []string{"127.0.0.1:2379"}, "etcd's members, as `HOST:PORT,...`")
-}
-
-// endpoints returns the members, checked and tidied.
-func (e etcdFlag) endpoints() ([]string, error) {
-	var all []string
-	for _, text := range e {
-		addr := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "http://"), "/")
-		if addr == "" {
-			continue
-		}
-		host, port, err := net.SplitHostPort(addr)
-		if number, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil || number == 0 || host == "" {
-			return nil, fmt.Errorf("--etcd: %q is not HOST:PORT", text)
-		}
-		all = append(all, addr)
-	}
-	if len(all) == 0 {
-		return nil, errors.New("--etcd names no member")
-	}
-	return all, nil
 }
 
 // listen binds the address that the named flag gave.

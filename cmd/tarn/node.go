@@ -30,9 +30,11 @@ const (
 type brokerNode struct {
 	common               serverFlags
 	tables               tableFlags
+	walTLS               walTLSFlags
 	bucket               objstore.Config
 	cfg                  broker.Config
 	kafkaAddr, advertise string
+	listeners            []string
 	memory               int64
 	tableWorker          bool
 
@@ -41,11 +43,14 @@ type brokerNode struct {
 
 func (n *brokerNode) register(flags *pflag.FlagSet, logLevel string, freshness time.Duration) {
 	n.common.register(flags, "127.0.0.1:8081", logLevel)
+	n.common.registerLogins(flags)
 	n.tables.register(flags, freshness)
 	bucketFlags(flags, &n.bucket)
 	cfg := &n.cfg
 	flags.StringVar(&n.kafkaAddr, "kafka-addr", "127.0.0.1:9092", "`HOST:PORT` to serve Kafka clients on")
 	flags.StringVar(&n.advertise, "advertise", "", "`HOST:PORT` at which clients and other brokers reach this one (default: --kafka-addr)")
+	flags.StringSliceVar(&n.listeners, "listener", nil, "a further port for Kafka clients: `NAME=PROTOCOL://HOST:PORT`?advertise=HOST:PORT")
+	flags.DurationVar(&n.common.logins.reauthInterval, "reauth-interval", 0, "how often a SASL client must log in again (default: only when its token expires)")
 	sizeFlag(flags, &n.memory, "memory", limits.GiB, "how much memory the process may use")
 	flags.BoolVar(&n.tableWorker, "table-worker", true, "take a share of converting topics to tables")
 	flags.BoolVar(&cfg.AutoCreateTopics, "auto-create-topics", true, "make a topic when a client asks for one that does not exist")
@@ -70,6 +75,8 @@ func (n *brokerNode) check() error {
 		return errors.New("--flush-interval must be at least 1ms")
 	case cfg.GroupInitialDelay < 0:
 		return errors.New("--group-initial-delay cannot be negative")
+	case n.common.logins.reauthInterval != 0 && n.common.logins.reauthInterval < time.Second:
+		return errors.New("--reauth-interval must be at least 1s")
 	case cfg.Lease < time.Second:
 		return errors.New("--lease must be at least 1s")
 	case cfg.GCGrace < 0 || cfg.UpkeepInterval < 0 || cfg.DrainTimeout < 0:
@@ -90,16 +97,16 @@ func (n *brokerNode) open(ctx context.Context) (err error) {
 	cfg.Memory, cfg.TableFreshness = budget.Divide(n.memory), n.tables.freshness
 	paceCollector(n.memory)
 
-	if cfg.Listener, err = listen("kafka-addr", n.kafkaAddr); err != nil {
-		return err
-	}
-	if cfg.Identity.Host, cfg.Identity.Port, err = advertised(n.advertise, cfg.Listener.Addr()); err != nil {
+	if n.common.logins.listeners, err = parseListeners(n.listeners); err != nil {
 		return err
 	}
 	if n.srv, err = n.common.start(); err != nil {
 		return err
 	}
-	cfg.Guard, cfg.Logger, cfg.Registerer = n.srv.guard, n.srv.log, n.srv.metrics
+	if err := n.listen(); err != nil {
+		return err
+	}
+	cfg.Guard, cfg.Logins, cfg.Logger, cfg.Registerer = n.srv.guard, n.srv.logins, n.srv.log, n.srv.metrics
 	bucket, err := objstore.Open(ctx, n.bucket)
 	if err != nil {
 		return err
@@ -112,10 +119,6 @@ func (n *brokerNode) open(ctx context.Context) (err error) {
 func paceCollector(memory int64) { debug.SetMemoryLimit(memory - memory/10) }
 
 func (n *brokerNode) close() { n.srv.close() }
-
-func (n *brokerNode) metadataConfig(endpoints []string) metadata.Config {
-	return metadata.Config{Endpoints: endpoints, Objects: n.cfg.Objects, Logger: n.srv.log, Registerer: n.srv.metrics}
-}
 
 // claim returns the cluster, which it makes if etcd and the bucket are both new.
 // A bucket that belongs to another cluster is refused with etcd left as it was.

@@ -16,7 +16,11 @@ func (f *serverFlags) routes(s *server) (api access.API) {
 	add := func(pattern string, needs access.Need, handler http.HandlerFunc) {
 		api.Routes = append(api.Routes, access.Route{Pattern: pattern, Needs: needs, Handler: handler})
 	}
-	add("GET /metrics", access.Public, promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}).ServeHTTP)
+	scrapers := access.Public
+	if f.logins.privateMetrics {
+		scrapers = access.OnCluster(access.Describe)
+	}
+	add("GET /metrics", scrapers, promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}).ServeHTTP)
 	add("GET /healthz", access.Public, func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	add("GET /readyz", access.Public, func(w http.ResponseWriter, _ *http.Request) {
 		if err := (*s.ready.Load())(); err != nil {

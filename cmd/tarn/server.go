@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -17,12 +19,21 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/tarn/tarn/internal/access"
+	"github.com/tarn/tarn/internal/certs"
+	"github.com/tarn/tarn/internal/login"
+	"github.com/tarn/tarn/internal/retry"
+	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/tabletopic"
 )
 
 // serverFlags are those of every command that keeps running.
 type serverFlags struct {
 	httpAddr, logLevel, logFormat string
 	pprof                         bool
+	cert, key                     string
+	// logins stay off in a role that serves no users.
+	logins      loginFlags
+	servesUsers bool
 }
 
 func (f *serverFlags) register(flags *pflag.FlagSet, httpAddr, logLevel string) {
@@ -30,6 +41,18 @@ func (f *serverFlags) register(flags *pflag.FlagSet, httpAddr, logLevel string) 
 	flags.StringVar(&f.logLevel, "log-level", logLevel, "debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
 	flags.BoolVar(&f.pprof, "pprof", false, "serve Go's profiles at /debug/pprof/")
+	flags.StringVar(&f.cert, "tls-cert", "", "PEM `file` of the certificate that turns TLS on for HTTP and for Kafka clients")
+	flags.StringVar(&f.key, "tls-key", "", "PEM `file` of its key")
+}
+
+// registerLogins is for a role that serves users.
+func (f *serverFlags) registerLogins(flags *pflag.FlagSet) {
+	f.servesUsers = true
+	f.logins.register(flags)
+}
+
+func (f *serverFlags) tlsFiles() certs.Files {
+	return certs.Files{Cert: trim(f.cert), Key: trim(f.key), CA: trim(f.logins.clientCA)}
 }
 
 // server is what every role has: a log, metrics, and an HTTP port that answers
@@ -38,6 +61,9 @@ type server struct {
 	log     *zap.Logger
 	metrics *prometheus.Registry
 	guard   *access.Guard
+	logins  *login.Service
+	// tls is nil for none.
+	tls certs.Source
 	// mux takes more routes at any time.
 	mux  mux
 	addr net.Addr
@@ -58,14 +84,17 @@ func (f *serverFlags) start() (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := listen("http-addr", f.httpAddr)
+	s := &server{log: log, metrics: prometheus.NewRegistry()}
+	if err := f.secure(s); err != nil {
+		return nil, err
+	}
+	listener, err := f.listen(s)
 	if err != nil {
 		return nil, err
 	}
-	s := &server{log: log, metrics: prometheus.NewRegistry(), guard: access.NewGuard(access.Config{}), addr: listener.Addr()}
 	s.setReady(func() error { return errors.New("starting") })
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.mux = mux{access.NewMux(s.guard.Anonymously)}
+	s.mux = mux{access.NewMux(s.logins.Authenticate)}
 	s.mux.Add(f.routes(s))
 	s.http = &http.Server{
 		Handler:           s.mux,
@@ -79,6 +108,70 @@ func (f *serverFlags) start() (*server, error) {
 		}
 	}()
 	return s, nil
+}
+
+func (f *serverFlags) secure(s *server) error {
+	guard, err := f.logins.guardConfig()
+	if err != nil {
+		return err
+	}
+	files := f.tlsFiles()
+	if files.CA != "" && files.Cert == "" {
+		return errors.New("--tls-client-ca needs --tls-cert and --tls-key")
+	}
+	if s.tls, err = loadTLS(s.log, "--tls", files); err != nil {
+		return err
+	}
+	s.guard = access.NewGuard(guard)
+	s.logins, err = f.logins.open(s.log, s.guard, guard.SuperUsers)
+	return err
+}
+
+func (f *serverFlags) listen(s *server) (net.Listener, error) {
+	listener, err := listen("http-addr", f.httpAddr)
+	if err != nil {
+		return nil, err
+	}
+	switch s.addr = listener.Addr(); {
+	case f.servesUsers && !s.guard.Enforces():
+		warnOpen(s.log, s.addr, "read and change schemas, tables and topics", "--sasl and --superuser")
+	case f.servesUsers && s.tls == nil:
+		warnClear(s.log, s.addr)
+	case !f.servesUsers && f.pprof:
+		warnOpen(s.log, s.addr, "take profiles", "--pprof only while you need it")
+	}
+	if s.tls != nil {
+		listener = tls.NewListener(listener, s.logins.HTTPS(s.tls))
+	}
+	return listener, nil
+}
+
+// openStore waits for etcd. objects may be nil in a role that reads no log.
+func (s *server) openStore(ctx context.Context, etcd *etcdFlag, objects metadata.Objects) (*metadata.Store, error) {
+	cfg, err := etcd.config(s.log)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Objects, cfg.Registerer = objects, s.metrics
+	return metadata.Open(ctx, cfg)
+}
+
+// follow lets in the cluster's users, under its ACLs.
+func (s *server) follow(ctx context.Context, store *metadata.Store) error {
+	for pause := retry.New(); ; {
+		err := store.CreateSecret(ctx)
+		if err == nil {
+			break
+		}
+		if err := pause.Wait(ctx); err != nil {
+			return err
+		}
+		s.log.Warn("waiting for etcd", zap.Error(err))
+	}
+	s.guard.Follow(store.ACLRules)
+	s.logins.Follow(store)
+	s.mux.Add(s.logins.TokenAPI(tabletopic.CatalogPath + "/v1/oauth/tokens"))
+	return nil
 }
 
 // setReady says what /readyz asks from now on.

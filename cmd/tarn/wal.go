@@ -25,6 +25,7 @@ import (
 func walCommand() *cobra.Command {
 	var (
 		etcd   etcdFlag
+		secure walTLSFlags
 		common serverFlags
 		addr   string
 		cfg    wal.NodeConfig
@@ -34,10 +35,11 @@ func walCommand() *cobra.Command {
 		Short: "Run a WAL node, which keeps acknowledged records until they reach the bucket",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return unlessStopped(cmd.Context(), runWAL(cmd.Context(), etcd, &common, addr, cfg))
+			return unlessStopped(cmd.Context(), runWAL(cmd.Context(), etcd, &secure, &common, addr, cfg))
 		},
 	}
 	etcd.register(cmd.PersistentFlags())
+	secure.register(cmd.PersistentFlags())
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Dir, "data-dir", "", "`folder` for the node's log and identity (required)")
 	flags.StringVar(&addr, "addr", "127.0.0.1:9094", "`HOST:PORT` to serve brokers on")
@@ -45,15 +47,11 @@ func walCommand() *cobra.Command {
 	flags.StringVar(&cfg.Zone, "zone", "", "the node's zone; a ledger's copies go to different ones")
 	sizeFlag(flags, &cfg.Capacity, "capacity", wal.DefaultCapacity, "most that the node's files may take; at that, writers wait")
 	common.register(flags, "127.0.0.1:8082", "info")
-	cmd.AddCommand(walStatusCommand(&etcd), walRetireCommand(&etcd), walAcceptLossCommand(&etcd))
+	cmd.AddCommand(walStatusCommand(&etcd, &secure), walRetireCommand(&etcd, &secure), walAcceptLossCommand(&etcd))
 	return cmd
 }
 
-func runWAL(ctx context.Context, etcd etcdFlag, common *serverFlags, addr string, cfg wal.NodeConfig) error {
-	endpoints, err := etcd.endpoints()
-	if err != nil {
-		return err
-	}
+func runWAL(ctx context.Context, etcd etcdFlag, secure *walTLSFlags, common *serverFlags, addr string, cfg wal.NodeConfig) error {
 	if strings.TrimSpace(cfg.Dir) == "" {
 		return errors.New("--data-dir is required")
 	}
@@ -62,12 +60,22 @@ func runWAL(ctx context.Context, etcd etcdFlag, common *serverFlags, addr string
 		return err
 	}
 	defer srv.close()
+	store, err := etcd.config(srv.log)
+	if err != nil {
+		return err
+	}
+	if cfg.TLS, err = secure.open(srv.log); err != nil {
+		return err
+	}
 	if cfg.Listener, err = listen("addr", addr); err != nil {
 		return err
 	}
-	cfg.Logger, cfg.Registerer = srv.log, srv.metrics
+	if cfg.TLS == nil {
+		warnOpen(srv.log, cfg.Listener.Addr(), "read recent records and stop brokers", "--wal-cert, --wal-key and --wal-ca, here and on the brokers")
+	}
+	cfg.Logger, cfg.Registerer, store.Registerer = srv.log, srv.metrics, srv.metrics
 	cfg.Connect = func(ctx context.Context) (*metadata.Store, error) {
-		return metadata.Open(ctx, metadata.Config{Endpoints: endpoints, Logger: srv.log, Registerer: srv.metrics})
+		return metadata.Open(ctx, store)
 	}
 	node, err := wal.StartNode(ctx, cfg)
 	if err != nil {
@@ -85,32 +93,36 @@ func runWAL(ctx context.Context, etcd etcdFlag, common *serverFlags, addr string
 
 // withCluster runs an operator's command on the cluster in etcd.
 func withCluster(ctx context.Context, etcd etcdFlag, run func(*metadata.Store) error) error {
-	endpoints, err := etcd.endpoints()
+	cfg, err := etcd.config(zap.NewNop())
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	store, err := metadata.Open(ctx, metadata.Config{Endpoints: endpoints, Logger: zap.NewNop()})
+	store, err := metadata.Open(ctx, cfg)
 	if err != nil {
-		return fmt.Errorf("etcd at %s: %w", strings.Join(endpoints, ","), err)
+		return fmt.Errorf("etcd at %s: %w", strings.Join(cfg.Endpoints, ","), err)
 	}
 	defer store.Close()
 	if store.Cluster().ID == "" {
-		return fmt.Errorf("etcd at %s holds no cluster: the first broker makes it", strings.Join(endpoints, ","))
+		return fmt.Errorf("etcd at %s holds no cluster: the first broker makes it", strings.Join(cfg.Endpoints, ","))
 	}
 	return run(store)
 }
 
-func walStatusCommand(etcd *etcdFlag) *cobra.Command {
+func walStatusCommand(etcd *etcdFlag, secure *walTLSFlags) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "List WAL nodes and ledgers",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			source, err := secure.open(zap.NewNop())
+			if err != nil {
+				return err
+			}
 			return withCluster(cmd.Context(), *etcd, func(store *metadata.Store) error {
-				status, err := wal.ReadStatus(cmd.Context(), store)
+				status, err := wal.ReadStatus(cmd.Context(), store, source)
 				if err != nil {
 					return err
 				}
@@ -152,7 +164,7 @@ func printWALStatus(out io.Writer, store *metadata.Store, status wal.Status) err
 	return table.Flush()
 }
 
-func walRetireCommand(etcd *etcdFlag) *cobra.Command {
+func walRetireCommand(etcd *etcdFlag, secure *walTLSFlags) *cobra.Command {
 	var lost, undo bool
 	var timeout time.Duration
 	cmd := &cobra.Command{
@@ -160,6 +172,10 @@ func walRetireCommand(etcd *etcdFlag) *cobra.Command {
 		Short: "Move writers off a WAL node, given by id or address, so that it can be removed",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			source, err := secure.open(zap.NewNop())
+			if err != nil {
+				return err
+			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
 			return withCluster(ctx, *etcd, func(store *metadata.Store) error {
@@ -170,7 +186,7 @@ func walRetireCommand(etcd *etcdFlag) *cobra.Command {
 				case undo:
 					outcome, err = "is back in use", store.SetWALNodeRetiring(ctx, node.ID, false)
 				case lost:
-					outcome, err = "is struck off: recovery no longer waits for it", wal.DeclareLost(ctx, store, node)
+					outcome, err = "is struck off: recovery no longer waits for it", wal.DeclareLost(ctx, store, source, node)
 				default:
 					outcome, err = "is retired: stop it, and its disk may go", wal.Retire(ctx, store, node)
 				}

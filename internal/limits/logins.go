@@ -13,7 +13,7 @@ const (
 	LeastIterations = 4096
 	MostIterations  = 16384
 	// TokenBytes is the longest bearer token, and the longest form that asks for one.
-	TokenBytes = 60 * KiB
+	TokenBytes = 30 * KiB
 
 	// TLSHandshake is how long a connection may take to begin TLS.
 	TLSHandshake = 10 * time.Second

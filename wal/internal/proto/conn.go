@@ -1,4 +1,5 @@
-// Package proto is the protocol that WAL nodes speak over TCP.
+// Package proto is the protocol that WAL nodes speak over TCP, or over
+// mutual TLS.
 //
 // Every message is one frame:
 //
@@ -23,6 +24,7 @@ package proto
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -30,6 +32,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/wire"
 	"github.com/tarn/tarn/wal/internal/entries"
@@ -57,24 +60,42 @@ type Conn struct {
 	out     wire.Writer
 	vector  net.Buffers
 	sending net.Buffers // what is left of vector; a field, so that it is not allocated
+	// gather is for TLS, which would make a record and a system call of each part.
+	gather *bufio.Writer
 }
 
 // NewConn frames messages on c.
 func NewConn(c net.Conn) *Conn {
-	return &Conn{Conn: c, in: bufio.NewReaderSize(c, 16*limits.KiB)}
+	conn := &Conn{Conn: c, in: bufio.NewReaderSize(c, 16*limits.KiB)}
+	if _, secure := c.(*tls.Conn); secure {
+		conn.gather = bufio.NewWriterSize(c, 16*limits.KiB)
+	}
+	return conn
 }
 
-// Dial connects to a node and reads its Hello. The connection closes when ctx ends.
-func Dial(ctx context.Context, addr string) (*Conn, Hello, error) {
+// Dial connects to a node and reads its Hello. The connection closes when ctx
+// ends. secure is nil for no TLS.
+func Dial(ctx context.Context, secure certs.Source, addr string) (*Conn, Hello, error) {
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, Hello{}, err
 	}
 	context.AfterFunc(ctx, func() { _ = raw.Close() })
-	conn := NewConn(raw)
+	stream := raw
+	if secure != nil {
+		cfg := secure()
+		cfg.ServerName, _, _ = net.SplitHostPort(addr)
+		stream = tls.Client(raw, cfg)
+	}
+	conn := NewConn(stream)
 	var hello Hello
 	if err := conn.Receive(&hello); err != nil {
 		_ = raw.Close()
+		if errors.As(err, new(tls.RecordHeaderError)) {
+			err = errors.New("the node has no TLS: give it --wal-cert too")
+		} else if secure == nil && ctx.Err() != nil {
+			err = fmt.Errorf("%w (a node that has --wal-cert greets only those that have one too)", err)
+		}
 		return nil, Hello{}, fmt.Errorf("greeting from %s: %w", addr, err)
 	}
 	return conn, hello, nil
@@ -96,6 +117,10 @@ func (c *Conn) Send(m Message, parts ...[]byte) error {
 
 	c.vector = append(append(c.vector[:0], frame), parts...)
 	c.sending = c.vector
+	if c.gather != nil {
+		_, _ = c.sending.WriteTo(c.gather) // Flush repeats the error
+		return c.gather.Flush()
+	}
 	_, err := c.sending.WriteTo(c.Conn)
 	return err
 }

@@ -1,0 +1,114 @@
+package login
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/internal/scram"
+)
+
+// checkPassword is for PLAIN and Basic, which send the password itself.
+func (s *Service) checkPassword(ctx context.Context, user, password string) (identity, error) {
+	who := identity{user: user, since: time.Now()}
+	k, err := s.keys()
+	if err != nil {
+		return who, err
+	}
+	who.credentials, err = s.credentials(k, user), errNoUser
+	for _, c := range who.credentials {
+		if err = s.passwords.check(ctx, c, password); err == nil {
+			break
+		}
+	}
+	return who, err
+}
+
+// passwords checks passwords, and bounds the CPU that it takes.
+//
+//  1. Once a credential has matched, a keyed hash of its password is kept, which
+//     settles every later try, right or wrong, without a key derivation.
+//  2. One derivation runs at a time, and a failed one is followed by a rest, so
+//     that strangers get a quarter of a core at most.
+//  3. Each credential has one place in the queue for that. Guesses at one user's
+//     password delay another user by one derivation, and a crowd of clients with
+//     one password costs one.
+type passwords struct {
+	key     []byte
+	known   *lru.Cache[string, *knownPassword] // by stored key
+	core    *semaphore.Weighted
+	matches func(scram.Credential, string) bool
+}
+
+type knownPassword struct {
+	turn *semaphore.Weighted
+	hash atomic.Pointer[[]byte]
+}
+
+// restFactor is the rest after a failed derivation, in multiples of its time.
+const restFactor = 3
+
+var errBusy = unavailable("too many passwords wait to be checked (the limit is PasswordWait)")
+
+func newPasswords() *passwords {
+	known, _ := lru.New[string, *knownPassword](2 * limits.Users) // fails only for a size of 0
+	return &passwords{key: []byte(rand.Text()), known: known, core: semaphore.NewWeighted(1), matches: scram.Credential.Matches}
+}
+
+func (p *passwords) check(ctx context.Context, c scram.Credential, password string) error {
+	mac := hmac.New(sha256.New, p.key)
+	mac.Write(c.Salt)
+	mac.Write([]byte(password))
+	hash, known := mac.Sum(nil), p.entry(string(c.StoredKey))
+	if known.hash.Load() == nil {
+		if err := p.learn(ctx, known, c, password, hash); err != nil {
+			return err
+		}
+	}
+	if !hmac.Equal(*known.hash.Load(), hash) {
+		return errWrongPassword
+	}
+	return nil
+}
+
+func (p *passwords) entry(storedKey string) *knownPassword {
+	if known, ok := p.known.Get(storedKey); ok {
+		return known
+	}
+	fresh := &knownPassword{turn: semaphore.NewWeighted(1)}
+	if known, ok, _ := p.known.PeekOrAdd(storedKey, fresh); ok {
+		return known
+	}
+	return fresh
+}
+
+// learn returns nil once the right password is known, from this try or another.
+func (p *passwords) learn(ctx context.Context, known *knownPassword, c scram.Credential, password string, hash []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, limits.PasswordWait)
+	defer cancel()
+	if known.turn.Acquire(ctx, 1) != nil {
+		return errBusy
+	}
+	defer known.turn.Release(1)
+	if known.hash.Load() != nil {
+		return nil
+	}
+	if p.core.Acquire(ctx, 1) != nil {
+		return errBusy
+	}
+	began := time.Now()
+	if !p.matches(c, password) {
+		time.AfterFunc(restFactor*time.Since(began), func() { p.core.Release(1) })
+		return errWrongPassword
+	}
+	known.hash.Store(&hash)
+	p.core.Release(1)
+	return nil
+}
