@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 // closed when the test ends.
 func Client(t testing.TB, target Target, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(target.Seeds()...), kgo.WithContext(t.Context())}, opts...)...)
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{kgo.SeedBrokers(target.Seeds()...), kgo.WithContext(t.Context())}, optionsOf(target), opts)...)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client

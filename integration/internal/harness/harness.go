@@ -103,8 +103,10 @@ var httpClient = &http.Client{
 }
 
 // Get returns the body at url. Any status but 200 is an error.
-func Get(url string) ([]byte, error) {
-	resp, err := httpClient.Get(url)
+func Get(url string) ([]byte, error) { return getWith(httpClient, url) }
+
+func getWith(client *http.Client, url string) ([]byte, error) {
+	resp, err := client.Get(url)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"cmp"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -38,6 +40,7 @@ type Node struct {
 	DataDir string // empty for a broker
 
 	bucket *Bucket
+	https  *http.Client // nil without TLS
 }
 
 // Dev starts `tarn dev` on a folder of its own. Here and elsewhere, flags are
@@ -93,7 +96,7 @@ func (n *Node) SetFlags(flags ...string) {
 
 // Ready asks /readyz.
 func (n *Node) Ready() error {
-	_, err := Get(n.URL() + "/readyz")
+	_, err := getWith(cmp.Or(n.https, httpClient), n.URL()+"/readyz")
 	return err
 }
 
@@ -101,7 +104,12 @@ func (n *Node) Ready() error {
 func (n *Node) Seeds() []string { return []string{n.Addr} }
 
 // URL implements Tarn.
-func (n *Node) URL() string { return "http://" + n.HTTP }
+func (n *Node) URL() string {
+	if n.https != nil {
+		return "https://" + n.HTTP
+	}
+	return "http://" + n.HTTP
+}
 
 // Bucket implements Tarn.
 func (n *Node) Bucket() *Bucket { return n.bucket }
