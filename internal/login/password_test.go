@@ -1,0 +1,69 @@
+package login
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tarn/tarn/internal/access"
+	"github.com/tarn/tarn/internal/limits"
+	"github.com/tarn/tarn/internal/scram"
+)
+
+const derivationTime = 10 * time.Millisecond
+
+// countedPasswords takes a credential's stored key for its password.
+func countedPasswords() (*passwords, *atomic.Int64) {
+	p, derivations := newPasswords(), new(atomic.Int64)
+	p.matches = func(c scram.Credential, password string) bool {
+		derivations.Add(1)
+		time.Sleep(derivationTime)
+		return string(c.StoredKey) == password
+	}
+	return p, derivations
+}
+
+func TestAPasswordIsDerivedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, derivations := countedPasswords()
+		c := scram.Credential{StoredKey: []byte("right")}
+		var crowd sync.WaitGroup
+		for range 1000 {
+			crowd.Go(func() { assert.NoError(t, p.check(t.Context(), c, "right")) })
+		}
+		crowd.Wait()
+		require.ErrorIs(t, p.check(t.Context(), c, "wrong"), errWrongPassword)
+		require.EqualValues(t, 1, derivations.Load())
+		require.ErrorIs(t, p.check(t.Context(), scram.Credential{StoredKey: []byte("changed")}, "right"), errWrongPassword)
+	})
+}
+
+func TestWrongPasswordsTakeLittleCPUAndHoldNobodyElseUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, derivations := countedPasswords()
+		var crowd sync.WaitGroup
+		var busy atomic.Int64
+		for i := range 1000 {
+			crowd.Go(func() {
+				err := p.check(t.Context(), scram.Credential{StoredKey: []byte("right")}, fmt.Sprint(i))
+				if assert.Error(t, err) && err != errWrongPassword && assert.ErrorIs(t, err, access.ErrUnavailable) { //nolint:errorlint // it is not wrapped
+					busy.Add(1)
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		began := time.Now()
+		require.NoError(t, p.check(t.Context(), scram.Credential{StoredKey: []byte("other")}, "other"))
+		require.LessOrEqual(t, time.Since(began), 10*derivationTime)
+
+		crowd.Wait()
+		require.LessOrEqual(t, time.Duration(derivations.Load()-2)*derivationTime, limits.PasswordWait/4)
+		require.Positive(t, busy.Load())
+	})
+}
