@@ -38,6 +38,8 @@ func apis() []api {
 		{kmsg.ListOffsets, 1, 11, needs{Topic: describe}, plain((*run).listOffsets)},
 		{kmsg.Metadata, 0, 13, needs{Topic: describe}, plain((*run).metadata)},
 		{kmsg.ApiVersions, 0, 4, permit.Nothing, plain((*run).apiVersions)},
+		{kmsg.SASLHandshake, 0, 1, permit.Nothing, staged((*run).saslHandshake)},
+		{kmsg.SASLAuthenticate, 0, 2, permit.Nothing, staged((*run).saslAuthenticate)},
 		{kmsg.DeleteRecords, 0, 2, needs{Topic: remove}, plain((*run).deleteRecords)},
 		{kmsg.OffsetForLeaderEpoch, 2, 4, needs{Topic: describe}, plain((*run).offsetForLeaderEpoch)},
 		{kmsg.Envelope, 0, 0, permit.Nothing, plain((*run).envelope)},
@@ -84,6 +86,8 @@ func apis() []api {
 		{kmsg.DeleteACLs, 1, 3, needs{Cluster: alter}, administer((*admin.Admin).DeleteACLs)},
 		{kmsg.DescribeClientQuotas, 0, 1, needs{Cluster: inspect}, administer((*admin.Admin).DescribeClientQuotas)},
 		{kmsg.AlterClientQuotas, 0, 1, needs{Cluster: configure}, administer((*admin.Admin).AlterClientQuotas)},
+		{kmsg.DescribeUserSCRAMCredentials, 0, 0, needs{Cluster: describe}, administer((*admin.Admin).DescribeUserSCRAMCredentials)},
+		{kmsg.AlterUserSCRAMCredentials, 0, 0, needs{Cluster: alter}, administer((*admin.Admin).AlterUserSCRAMCredentials)},
 	}
 }
 

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,13 +13,13 @@ import (
 	"github.com/tarn/tarn/internal/batch"
 )
 
-func (f *fetching) reply(session *fetchsession.Session) kafkanet.Reply {
+func (f *fetching) reply(ctx context.Context, session *fetchsession.Session) kafkanet.Reply {
 	resp := &kmsg.FetchResponse{Version: f.req.Version, SessionID: session.ID()}
 	var records [][]batch.Batch
 	leaders := hints{}
 	for i := range f.reads {
 		rd := &f.reads[i]
-		p := f.describe(rd, leaders)
+		p := f.describe(ctx, rd, leaders)
 		if rd.err != nil {
 			rd.Batches = nil
 		}
@@ -37,7 +38,7 @@ func (f *fetching) reply(session *fetchsession.Session) kafkanet.Reply {
 	return kafkanet.Reply{Body: resp, Encoded: kafkanet.EncodeFetch(resp, records), Sent: func() { f.broker.replies.Release(f.claimed) }}
 }
 
-func (f *fetching) describe(rd *read, leaders hints) kmsg.FetchResponseTopicPartition {
+func (f *fetching) describe(ctx context.Context, rd *read, leaders hints) kmsg.FetchResponseTopicPartition {
 	p := kmsg.NewFetchResponseTopicPartition()
 	p.Partition, p.HighWatermark = rd.Partition, -1
 	if rd.err != nil {
@@ -45,7 +46,7 @@ func (f *fetching) describe(rd *read, leaders hints) kmsg.FetchResponseTopicPart
 			p.ErrorCode = kerr.NotLeaderForPartition.Code // these clients do not know the other
 		}
 		if f.req.Version >= 16 {
-			p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = leaders.redirect(f.run, rd.id, rd.err)
+			p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = leaders.redirect(ctx, f.run, rd.id, rd.err)
 		}
 		return p
 	}

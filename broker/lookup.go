@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarn/tarn/broker/internal/owner"
 	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/broker/internal/reach"
 	"github.com/tarn/tarn/internal/batch"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
@@ -95,10 +96,11 @@ func (r *run) leader(p ids.Partition) (leader metadata.WriterInfo, epoch int32, 
 type hints map[int32]metadata.Identity
 
 // redirect returns the node and epoch to try after err, or -1 and -1.
-func (h hints) redirect(r *run, p ids.Partition, err error) (node, epoch int32) {
+func (h hints) redirect(ctx context.Context, r *run, p ids.Partition, err error) (node, epoch int32) {
 	if errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.FencedLeaderEpoch) {
-		if leader, epoch, ok := r.leader(p); ok {
-			h[leader.NodeID] = leader.Identity
+		writer, epoch, ok := r.leader(p)
+		if leader, reached := reach.Broker(ctx, writer.Identity); ok && reached {
+			h[leader.NodeID] = leader
 			return leader.NodeID, epoch
 		}
 	}

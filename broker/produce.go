@@ -181,7 +181,7 @@ func (r *run) finishWrites(ctx context.Context, req *kmsg.ProduceRequest, resp *
 		if w.reply.ErrorCode = r.code(w.err); w.reply.ErrorCode == kerr.KafkaStorageError.Code && req.Version < 4 {
 			w.reply.ErrorCode = kerr.NotLeaderForPartition.Code // these clients do not know the other
 		}
-		w.reply.CurrentLeader.LeaderID, w.reply.CurrentLeader.LeaderEpoch = leaders.redirect(r, w.id, w.err)
+		w.reply.CurrentLeader.LeaderID, w.reply.CurrentLeader.LeaderEpoch = leaders.redirect(ctx, r, w.id, w.err)
 		explain(w.reply, w.err)
 	}
 	if req.Acks == 0 {

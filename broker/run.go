@@ -40,15 +40,15 @@ type run struct {
 func startRun(ctx context.Context, b *Broker, writer *metadata.Writer) *run {
 	cfg := b.cfg
 	r := &run{
-		broker: b, cfg: cfg, store: cfg.Store, log: cfg.Logger, writer: writer, peers: newPeers(),
+		broker: b, cfg: cfg, store: cfg.Store, log: cfg.Logger, writer: writer, peers: newPeers(cfg.Logins),
 		admin: &admin.Admin{
-			Store: cfg.Store, Writer: writer, Self: writer.Identity(), TableFreshness: cfg.TableFreshness,
+			Store: cfg.Store, Writer: writer, Self: writer.Identity(), TableFreshness: cfg.TableFreshness, FixedUser: cfg.Logins.FixedUser(),
 			DefaultPartitions: cfg.DefaultPartitions, AutoCreate: cfg.AutoCreateTopics, BucketURL: cfg.Objects.Bucket().URL(),
 			EnforcesACLs: cfg.Guard.Enforces(),
 		},
 	}
 	r.owner = owner.New(ctx, owner.Config{
-		Store: cfg.Store, Objects: cfg.Objects, Tables: cfg.Tables,
+		Store: cfg.Store, Objects: cfg.Objects, WALTLS: cfg.WALTLS, Tables: cfg.Tables,
 		TailBytes: cfg.Memory.Tail, FlushBytes: cfg.FlushBytes, FlushInterval: cfg.FlushInterval, Freshness: cfg.TableFreshness,
 		Producers: cfg.Memory.Producers, OnGain: r.gained, Logger: cfg.Logger, Metrics: b.metrics,
 	}, writer)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/quota"
+	"github.com/tarn/tarn/internal/scram"
 )
 
 // state is the decoded form of the mirrored keys. What its maps hold is never
@@ -26,6 +27,8 @@ type state struct {
 	checkpoints map[ids.Partition]*checkpoint
 	acls        aclSet
 	quotas      quota.Table
+	users       map[string]scram.Credentials
+	secret      string
 	// lastWriter is the highest writer id given out.
 	lastWriter ids.Writer
 }
@@ -42,6 +45,7 @@ func newState() *state {
 		checkpoints: map[ids.Partition]*checkpoint{},
 		acls:        newACLSet(),
 		quotas:      quota.Table{},
+		users:       map[string]scram.Credentials{},
 	}
 }
 
@@ -75,6 +79,10 @@ func (s *state) set(key string, value []byte, revision int64) (moved bool, err e
 		moved, err = false, s.acls.set(name, value, revision)
 	case prefix == quotasPrefix:
 		moved, err = false, setIn(s.quotas, quota.ParseEntity, name, value, revision, decodeJSON[quota.Rates])
+	case prefix == usersPrefix:
+		moved, err = false, setIn(s.users, asText, name, value, revision, decodeJSON[scram.Credentials])
+	case key == secretKey:
+		moved, s.secret = false, string(value)
 	case prefix == partitionsPrefix:
 		moved, err = s.setCheckpoint(name, value, revision)
 	case prefix == flushesPrefix:

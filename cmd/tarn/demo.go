@@ -24,8 +24,8 @@ const (
 // runDemo feeds a sample table topic, and prints the table's row count as it
 // grows, until ctx ends. It uses only what any user could: Kafka's protocol and
 // the Iceberg catalog.
-func runDemo(ctx context.Context, out io.Writer, kafkaAddr, httpAddr string) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(kafkaAddr), kgo.DefaultProduceTopic(demoTopic))
+func runDemo(ctx context.Context, out io.Writer, kafka []kgo.Opt, web *http.Client, baseURL string) error {
+	client, err := kgo.NewClient(append(kafka, kgo.DefaultProduceTopic(demoTopic))...)
 	if err != nil {
 		return fmt.Errorf("demo: %w", err)
 	}
@@ -52,7 +52,7 @@ func runDemo(ctx context.Context, out io.Writer, kafkaAddr, httpAddr string) err
 				return fmt.Errorf("demo: produce to %s: %w", demoTopic, err)
 			}
 		case <-count.C:
-			if rows := demoRows(ctx, httpAddr); rows != "" && rows != shown {
+			if rows := demoRows(ctx, web, baseURL); rows != "" && rows != shown {
 				shown = rows
 				_, _ = fmt.Fprintf(out, "table tarn.%s has %s rows\n", demoTopic, rows)
 			}
@@ -79,12 +79,12 @@ func demoOrder() *kgo.Record {
 
 // demoRows asks the catalog for the table's row count. It returns "" while
 // there is none to be had.
-func demoRows(ctx context.Context, httpAddr string) string {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+httpAddr+"/iceberg/v1/namespaces/tarn/tables/"+demoTopic, nil)
+func demoRows(ctx context.Context, web *http.Client, baseURL string) string {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, baseURL+"/iceberg/v1/namespaces/tarn/tables/"+demoTopic, nil)
 	if err != nil {
 		return ""
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := web.Do(request)
 	if err != nil {
 		return ""
 	}

@@ -91,7 +91,7 @@ func tabletopicCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tabletopic",
 		Short: "Run a table worker alone, which takes a share of converting topics to tables",
-		Args:  cobra.NoArgs,
+		Args:  w.common.logins.args,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return unlessStopped(cmd.Context(), w.run(cmd.Context())) },
 	}
 	flags := cmd.Flags()
@@ -101,13 +101,14 @@ func tabletopicCommand() *cobra.Command {
 	sizeFlag(flags, &w.memory, "memory", limits.GiB, "how much memory the process may use")
 	flags.DurationVar(&w.grace, "gc-grace", 5*time.Minute, "how long a file outlives the last reference to it, for readers that still have one")
 	w.common.register(flags, "127.0.0.1:8083", "info")
+	w.common.registerLogins(flags)
 	return cmd
 }
 
 const leastWorkerMemory = 64 * limits.MiB
 
 func (w *tableWorker) run(ctx context.Context) error {
-	endpoints, err := w.etcd.endpoints()
+	_, err := w.etcd.endpoints()
 	switch {
 	case err != nil:
 		return err
@@ -133,7 +134,7 @@ func (w *tableWorker) run(ctx context.Context) error {
 		return err
 	}
 	objects := objstore.NewStore(objstore.WithMetrics(bucket, srv.metrics), w.memory/20)
-	store, err := metadata.Open(ctx, metadata.Config{Endpoints: endpoints, Objects: objects, Logger: srv.log, Registerer: srv.metrics})
+	store, err := srv.openStore(ctx, &w.etcd, objects)
 	if err != nil {
 		return err
 	}
@@ -144,6 +145,9 @@ func (w *tableWorker) run(ctx context.Context) error {
 		return err
 	}
 	if err := awaitClaim(ctx, srv, bucket, cluster.ID); err != nil {
+		return err
+	}
+	if err := srv.follow(ctx, store); err != nil {
 		return err
 	}
 

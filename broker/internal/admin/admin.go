@@ -32,6 +32,8 @@ type Admin struct {
 	BucketURL         string
 	TableFreshness    time.Duration
 	EnforcesACLs      bool
+	// FixedUser, if any, has its password from the broker's flags.
+	FixedUser string
 }
 
 // untimedMillis bounds the requests that have no timeout of their own. Clients wait 30 s.

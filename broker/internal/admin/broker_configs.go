@@ -37,7 +37,12 @@ func (a *Admin) brokerConfigs() []config {
 
 	add(flag, "node.id", settings.Int, a.Self.NodeID)
 	add(flag, "broker.id", settings.Int, a.Self.NodeID)
-	add(flag, "advertised.listeners", settings.List, "PLAINTEXT://"+a.Self.Addr())
+	listeners, protocols := a.Self.Protocol+"://"+a.Self.Addr(), a.Self.Protocol+":"+a.Self.Protocol
+	for _, l := range a.Self.Listeners {
+		listeners, protocols = listeners+","+l.Name+"://"+l.Addr(), protocols+","+l.Name+":"+l.Protocol
+	}
+	add(flag, "advertised.listeners", settings.List, listeners)
+	add(flag, "listener.security.protocol.map", settings.String, protocols)
 	add(flag, "log.dirs", settings.List, a.BucketURL)
 	add(flag, "num.partitions", settings.Int, a.DefaultPartitions)
 	add(flag, "auto.create.topics.enable", settings.Boolean, a.AutoCreate)

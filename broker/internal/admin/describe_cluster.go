@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarn/tarn/broker/internal/permit"
+	"github.com/tarn/tarn/broker/internal/reach"
 	"github.com/tarn/tarn/internal/access"
 )
 
@@ -35,7 +36,10 @@ func (a *Admin) DescribeCluster(ctx context.Context, req *kmsg.DescribeClusterRe
 	}
 	running := a.brokers()
 	for _, node := range slices.Sorted(maps.Keys(running)) {
-		w := running[node]
+		w, reached := reach.Broker(ctx, running[node].Identity)
+		if !reached {
+			continue
+		}
 		broker := kmsg.DescribeClusterResponseBroker{NodeID: node, Host: w.Host, Port: w.Port}
 		if w.Zone != "" {
 			broker.Rack = &w.Zone

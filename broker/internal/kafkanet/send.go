@@ -2,6 +2,7 @@ package kafkanet
 
 import (
 	"bufio"
+	"crypto/tls"
 	"encoding/binary"
 	"net"
 	"sync"
@@ -40,7 +41,7 @@ func (r *Reply) frame(correlationID int32) net.Buffers {
 var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 16*limits.KiB) }}
 
 func send(socket net.Conn, parts net.Buffers) error {
-	if _, vectored := socket.(*net.TCPConn); vectored || len(parts) == 1 {
+	if _, secure := socket.(*tls.Conn); !secure || len(parts) == 1 {
 		_, err := parts.WriteTo(socket)
 		return err
 	}

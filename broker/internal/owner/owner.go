@@ -31,6 +31,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tarn/tarn/internal/batch"
+	"github.com/tarn/tarn/internal/certs"
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
@@ -48,6 +49,7 @@ type TableReader interface {
 type Config struct {
 	Store   *metadata.Store
 	Objects *objstore.Store
+	WALTLS  certs.Source
 	Tables  TableReader
 	// TailBytes bounds the batches in memory, flushed or not.
 	TailBytes int64
@@ -119,7 +121,7 @@ func New(ctx context.Context, cfg Config, writer *metadata.Writer) *Owner {
 	var sealed <-chan struct{}
 	if cfg.Store.Cluster().WALCopies > 0 {
 		o.wal = wal.NewWriter(wal.WriterConfig{
-			Store: cfg.Store, Writer: writer, Logger: cfg.Logger, Metrics: cfg.Metrics.wal, OnAck: o.acknowledge,
+			TLS: cfg.WALTLS, Store: cfg.Store, Writer: writer, Logger: cfg.Logger, Metrics: cfg.Metrics.wal, OnAck: o.acknowledge,
 		})
 		sealed = o.wal.Done()
 	}

@@ -56,7 +56,7 @@ func (o *Owner) flushFor(ctx context.Context, dead metadata.WriterInfo, mark met
 	sequencers := map[ids.Partition]*sequencer{}
 	var batches []*appended
 	now := time.Now().UnixMilli()
-	err := wal.Recover(ctx, o.Store, dead, mark.NextEntry, o.Logger, func(entry uint64, payload []byte) error {
+	err := wal.Recover(ctx, o.Store, o.WALTLS, dead, mark.NextEntry, o.Logger, func(entry uint64, payload []byte) error {
 		id, b, err := decodeEntry(payload)
 		if err != nil {
 			return fmt.Errorf("WAL entry %d: %w", entry, err)
