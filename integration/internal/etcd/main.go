@@ -14,13 +14,21 @@ func main() {
 	dir := flag.String("data-dir", "", "folder for the data")
 	client := flag.String("addr", "", "HOST:PORT for clients")
 	peer := flag.String("peer-addr", "", "HOST:PORT for peers")
+	secure := flag.String("tls-addr", "", "a further HOST:PORT, for clients with a certificate")
+	cfg := embed.NewConfig()
+	flag.StringVar(&cfg.ClientTLSInfo.CertFile, "tls-cert", "", "certificate for that port")
+	flag.StringVar(&cfg.ClientTLSInfo.KeyFile, "tls-key", "", "its key")
+	flag.StringVar(&cfg.ClientTLSInfo.TrustedCAFile, "tls-ca", "", "the authority for its clients")
 	flag.Parse()
 
-	cfg := embed.NewConfig()
 	cfg.Dir = *dir
 	cfg.LogLevel = "warn"
 	cfg.ListenClientUrls = []url.URL{{Scheme: "http", Host: *client}}
 	cfg.AdvertiseClientUrls = cfg.ListenClientUrls
+	if *secure != "" {
+		cfg.ListenClientUrls = append(cfg.ListenClientUrls, url.URL{Scheme: "https", Host: *secure})
+	}
+	cfg.BcryptCost = 4 // the least
 	cfg.ListenPeerUrls = []url.URL{{Scheme: "http", Host: *peer}}
 	cfg.AdvertisePeerUrls = cfg.ListenPeerUrls
 	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
