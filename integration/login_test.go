@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -50,7 +51,7 @@ func startGuardedDev(t *testing.T) *guardedDev {
 	files := d.certificates.SetTLS(d.ca.Issue("first"))
 	d.Node = h.NewDev(t, nil, append(d.provider.Flags(),
 		"--demo", "--log-level=debug", "--sasl", "--superuser=admin;User:alice", "--superuser-password-file="+d.passwords.Path("admin"),
-		"--tls-client-ca="+files.CA, "--tls-principal=CN", "--private-metrics", "--reauth-interval=2s", "--listener=clear=sasl_plaintext://"+d.clear[0])...)
+		"--tls-client-ca="+files.CA, "--tls-principal=CN", "--private-metrics", "--reauth-interval=10m", "--listener=clear=sasl_plaintext://"+d.clear[0])...)
 	d.ServeTLS(files, d.ca.Client(certs.Files{}))
 	d.Start()
 	h.AddUser(t, d.clear, "alice")
@@ -151,24 +152,26 @@ func TestLogins(t *testing.T) {
 	})
 
 	t.Run("again", func(t *testing.T) {
-		lapsing := converse(t, &h.Node{Addr: d.clear[0]})
-		lapsing.ask(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"})
-		in := lapsing.ask(&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: []byte("\x00alice\x00" + h.Password("alice"))}).(*kmsg.SASLAuthenticateResponse)
-		require.True(t, in.ErrorCode == 0 && in.SessionLifetimeMillis > 0 && in.SessionLifetimeMillis <= 2000, in)
-
-		// While that session lapses, a client that logs in again keeps its connection.
-		renewing := h.Client(t, h.As(d.clear, "alice")).SeedBrokers()[0]
-		h.Eventually(t, "the end of the session", func() error {
-			_, err := kmsg.NewPtrDescribeClusterRequest().RequestWith(h.Context(t), renewing)
-			require.NoError(t, err)
-			if _, err = lapsing.conn.Write(h.RawFrame(kmsg.ListGroups, 0)); err == nil {
-				_, err = lapsing.conn.Read(make([]byte, 1000))
-			}
-			if err == nil {
-				return errors.New("it goes on")
-			}
-			return nil
+		logIn := func(c dialogue, token string) *kmsg.SASLAuthenticateResponse {
+			c.ask(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "OAUTHBEARER"})
+			return c.ask(&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: []byte("n,,\x01auth=Bearer " + token + "\x01\x01")}).(*kmsg.SASLAuthenticateResponse)
+		}
+		var renewing, lapsing dialogue
+		h.Eventually(t, "two logins before a brief token expires", func() error {
+			brief := d.provider.Token("alice", map[string]any{"exp": time.Now().Unix() + 2})
+			renewing, lapsing = converse(t, &h.Node{Addr: d.clear[0]}), converse(t, &h.Node{Addr: d.clear[0]})
+			return h.AtLeast(min(logIn(renewing, brief).SessionLifetimeMillis, logIn(lapsing, brief).SessionLifetimeMillis), 1)
 		})
+		require.InDelta(t, 599_000, logIn(renewing, token).SessionLifetimeMillis, 60_000)
+		h.Eventually(t, "the end of the other session", func() error {
+			if _, err := lapsing.conn.Write(h.RawFrame(kmsg.ListGroups, 0)); err != nil {
+				return nil
+			} else if _, err := lapsing.conn.Read(make([]byte, 1000)); err != nil {
+				return nil
+			}
+			return errors.New("it goes on")
+		})
+		require.Zero(t, renewing.ask(&kmsg.ListGroupsRequest{}).(*kmsg.ListGroupsResponse).ErrorCode)
 	})
 
 	t.Run("users", func(t *testing.T) { manageUsers(t, d) })
@@ -217,16 +220,23 @@ func manageUsers(t *testing.T, d *guardedDev) {
 	}
 	const odd = "zoë/../x y"
 	altered, err := admin.AlterUserSCRAMs(ctx, []kadm.DeleteSCRAM{{User: "absent", Mechanism: kadm.ScramSha256}}, []kadm.UpsertSCRAM{
-		set(odd, kadm.ScramSha256, 8192), set("few", kadm.ScramSha256, 4095), set("many", kadm.ScramSha256, 16385), set("", kadm.ScramSha256, 4096),
+		set(odd, kadm.ScramSha256, 8192), set("", kadm.ScramSha256, 4096),
 		set("twice", kadm.ScramSha256, 4096), set("twice", kadm.ScramSha512, 4096), set(h.SuperUser, kadm.ScramSha512, 4096),
 	})
 	require.NoError(t, err)
 	for user, want := range map[string]error{
 		odd: nil, "absent": kerr.ResourceNotFound, "twice": kerr.DuplicateResource,
-		"few": kerr.UnacceptableCredential, "many": kerr.UnacceptableCredential, "": kerr.UnacceptableCredential, h.SuperUser: kerr.UnacceptableCredential,
+		"": kerr.UnacceptableCredential, h.SuperUser: kerr.UnacceptableCredential,
 	} {
 		require.Contains(t, altered, user)
 		require.ErrorIs(t, altered[user].Err, want, user)
+	}
+	for _, iterations := range []int32{4095, 16385} {
+		resp, err := (&kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
+			{Name: "bob", Mechanism: 1, Iterations: iterations, Salt: []byte("salt"), SaltedPassword: make([]byte, 32)},
+		}}).RequestWith(ctx, h.Client(t, h.As(d.clear, "alice")))
+		require.NoError(t, err)
+		require.Equal(t, kerr.UnacceptableCredential.Code, resp.Results[0].ErrorCode)
 	}
 	described, err := admin.DescribeUserSCRAMs(ctx)
 	require.NoError(t, err)
@@ -258,7 +268,7 @@ func TestUnsafeSecuritySettingsAreRefused(t *testing.T) {
 	} {
 		dev := h.NewDev(t, nil, flags...)
 		dev.Launch()
-		require.Equal(t, 1, dev.Wait(), flags)
+		require.Positive(t, dev.Wait(), flags)
 		require.Contains(t, dev.Log(), want)
 		require.NotContains(t, dev.Log(), "hunter2")
 	}

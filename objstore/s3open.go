@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/url"
 	"os"
@@ -135,10 +136,12 @@ func credentialProvider(source string) (credentials.Provider, error) {
 }
 
 // credentialsFile reads AWS's shared credentials file again now and then, so
-// that a rotated secret needs no restart.
+// that a rotated secret needs no restart. While the file is being replaced, or
+// is bad, the last keys stay.
 type credentialsFile struct {
 	credentials.FileAWSCredentials
 	read time.Time
+	last credentials.Value
 }
 
 const credentialsLifetime = 10 * time.Second
@@ -150,9 +153,15 @@ func (f *credentialsFile) RetrieveWithCredContext(cc *credentials.CredContext) (
 	if err == nil && (v.AccessKeyID == "" || v.SecretAccessKey == "") {
 		err = errors.New("the profile has no keys")
 	}
-	if err != nil {
+	if err == nil {
+		f.last = v
+	} else if f.read.IsZero() {
+		// The parser's own error would quote a line of the file.
+		if !errors.As(err, new(*fs.PathError)) {
+			err = errors.New("the file is malformed, or its profile has no keys")
+		}
 		return v, fmt.Errorf("no credentials in $AWS_SHARED_CREDENTIALS_FILE or ~/.aws/credentials: %w", err)
 	}
 	f.read = time.Now()
-	return v, nil
+	return f.last, nil
 }

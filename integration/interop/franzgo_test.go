@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,11 +26,11 @@ var (
 		TestIssueFetchLargerThanBrokerMaxReadBytes TestIssueProduceSyncManualPartitionNegativeDoesNotPanic
 		TestPauseIssue489 TestPauseIssueOct2023 TestPing TestPooling TestUnknownGroupOffsetFetchPinned`)
 
+	kgoSASLTests = []string{"TestOAuthAuth", "TestSCRAMAuth", "TestSCRAMAuthBadCredentials"}
+
 	kgoSkippedTests = []string{
 		// Share groups.
 		"TestConsumeRegexShareSkipsInternal", "TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL", "TestShareGroupOffsetsAdmin",
-		// SASL.
-		"TestOAuthAuth", "TestSCRAMAuth", "TestSCRAMAuthBadCredentials",
 		// It needs a broker that does not advertise Produce v0, which Kafka 4 also does, for librdkafka's sake.
 		"TestIssueProduceBrokerTooOldFailsRecords",
 	}
@@ -40,11 +41,11 @@ func TestFranzGoSuite(t *testing.T) {
 	h.Run(t, h.Command{Path: "go", Dir: h.Root(t), Args: []string{"test", "-c", "-vet=off", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"}})
 	cluster := h.StartCluster(t, h.ClusterConfig{Brokers: 3, WALNodes: 3})
 
-	run := func(name string, pass, skip []string) {
+	run := func(name string, pass, skip []string, env ...string) {
 		t.Run(name, func(t *testing.T) {
 			suite := exec.CommandContext(t.Context(), binary, "-test.v", "-test.timeout=10m", "-test.parallel=8",
 				"-test.run=^("+strings.Join(append(skip, pass...), "|")+")$")
-			suite.Env = append(os.Environ(), "KGO_SEEDS="+h.Bootstrap(cluster), "KGO_TEST_RECORDS=20000")
+			suite.Env = slices.Concat(os.Environ(), []string{"KGO_SEEDS=" + h.Bootstrap(cluster), "KGO_TEST_RECORDS=20000"}, env)
 			output, err := suite.CombinedOutput()
 			require.NoError(t, err, "%s", output)
 			require.ElementsMatch(t, pass, verdicts(`(?m)^--- PASS: (\S+)`, output))
@@ -54,6 +55,11 @@ func TestFranzGoSuite(t *testing.T) {
 	run("short", kgoShortTests, kgoSkippedTests)
 	run("groups", []string{"TestGroupETL"}, nil)
 	run("transactions", []string{"TestTxnEtl"}, nil)
+
+	// Its test of OAUTHBEARER signs no token.
+	guarded := h.Dev(t, append(h.LoginFlags(t), "--unsigned-tokens")...)
+	run("SASL", kgoSASLTests, nil, "KGO_SEEDS="+guarded.Addr, "KGO_TEST_SCRAM_SEEDS="+guarded.Addr, "KGO_TEST_OAUTH_SEEDS="+guarded.Addr,
+		"KGO_TEST_SCRAM="+h.SuperUser+":"+h.Password(h.SuperUser))
 }
 
 func verdicts(pattern string, output []byte) (tests []string) {
