@@ -256,7 +256,7 @@ func TestUnsafeSecuritySettingsAreRefused(t *testing.T) {
 	for want, flags := range map[string][]string{
 		"add --sasl":                  {"--superuser=admin"},
 		"TARN_SUPERUSER_PASSWORD":     {"--sasl", "scram-sha-512", "--superuser=admin"},
-		`"KERBEROS" is not one of`:    {"--sasl", "kerberos"},
+		`"KERBEROS" is not one of`:    {"--sasl=kerberos"},
 		"unknown flag":                {"--superuser-password=hunter2"},
 		"--oidc-audience":             {"--sasl", "--oidc-issuer=https://login.invalid"},
 		"--tls-cert and --tls-key go": {"--tls-cert=" + files.Cert},

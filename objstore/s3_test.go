@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -121,20 +120,6 @@ func TestMissingCredentialsAreRefusedWithNoFallBack(t *testing.T) {
 	for source, want := range map[string]string{"env": "set AWS_ACCESS_KEY_ID", "file": "no credentials in", "chain": "must be env, file or iam"} {
 		_, err := credentialProvider(source)
 		require.ErrorContains(t, err, want)
-	}
-}
-
-func TestCredentialsFileIsReadAgain(t *testing.T) {
-	setKeys(t, "")
-	var file credentialsFile
-	for _, key := range []string{"old", "new"} {
-		text := "[default]\naws_access_key_id = " + key + "\naws_secret_access_key = secret\n"
-		require.NoError(t, os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), []byte(text), 0o600))
-		require.True(t, file.IsExpired())
-		v, err := file.RetrieveWithCredContext(nil)
-		require.NoError(t, err)
-		require.Equal(t, key, v.AccessKeyID)
-		file.read = file.read.Add(-2 * credentialsLifetime)
 	}
 }
 

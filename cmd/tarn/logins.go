@@ -91,8 +91,9 @@ func (f *loginFlags) takesCertificates() bool {
 	return trim(f.clientCA) != "" || slices.ContainsFunc(f.listeners, func(l listenerSpec) bool { return l.files.CA != "" })
 }
 
-func (f *loginFlags) open(log *zap.Logger, guard *access.Guard, superUsers []string) (_ *login.Service, err error) {
-	cfg := login.Config{Guard: guard, SessionLifetime: f.reauthInterval, UnsignedTokens: f.unsignedTokens}
+func (f *loginFlags) open(srv *server, superUsers []string) (_ *login.Service, err error) {
+	log, guard := srv.log, srv.guard
+	cfg := login.Config{Guard: guard, SessionLifetime: f.reauthInterval, UnsignedTokens: f.unsignedTokens, Registerer: srv.metrics}
 	if !guard.Enforces() {
 		return login.New(cfg), nil
 	}

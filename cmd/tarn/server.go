@@ -65,18 +65,11 @@ type server struct {
 	// tls is nil for none.
 	tls certs.Source
 	// mux takes more routes at any time.
-	mux  mux
+	mux  *access.Mux
 	addr net.Addr
 
 	http  *http.Server
 	ready atomic.Pointer[func() error]
-}
-
-type mux struct{ *access.Mux }
-
-// Handle serves a handler to any user.
-func (m mux) Handle(pattern string, handler http.Handler) {
-	m.Add(access.API{Routes: []access.Route{{Pattern: pattern, Needs: access.LoggedIn, Handler: handler}}})
 }
 
 func (f *serverFlags) start() (*server, error) {
@@ -94,7 +87,7 @@ func (f *serverFlags) start() (*server, error) {
 	}
 	s.setReady(func() error { return errors.New("starting") })
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.mux = mux{access.NewMux(s.logins.Authenticate)}
+	s.mux = access.NewMux(s.logins.Authenticate)
 	s.mux.Add(f.routes(s))
 	s.http = &http.Server{
 		Handler:           s.mux,
@@ -123,7 +116,7 @@ func (f *serverFlags) secure(s *server) error {
 		return err
 	}
 	s.guard = access.NewGuard(guard)
-	s.logins, err = f.logins.open(s.log, s.guard, guard.SuperUsers)
+	s.logins, err = f.logins.open(s, guard.SuperUsers)
 	return err
 }
 

@@ -108,6 +108,8 @@ func (i *Issuer) check(ctx context.Context, token *jwt.JSONWebToken) (identity, 
 		err = fmt.Errorf("the token is from the issuer %.200q, not %q", claims.Issuer, i.cfg.URL)
 	case !claims.Audience.Contains(i.cfg.Audience):
 		err = fmt.Errorf("the token is not for the audience %q", i.cfg.Audience)
+	case i.cfg.Claim == "email" && all["email_verified"] == false:
+		err = errors.New("the issuer has not verified the token's email address")
 	case user == "":
 		err = fmt.Errorf("the token has no text in its claim %q", i.cfg.Claim)
 	}

@@ -17,6 +17,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"github.com/tarn/tarn/internal/access"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/internal/scram"
@@ -36,6 +39,7 @@ type Config struct {
 	CommonNames bool
 	// SessionLifetime, if not 0, is how often a SASL client must log in again.
 	SessionLifetime time.Duration
+	Registerer      prometheus.Registerer
 }
 
 // Directory is what the cluster has stored.
@@ -53,10 +57,15 @@ type Service struct {
 	derived   atomic.Pointer[keys]
 	fixed     atomic.Pointer[fixedCredentials]
 	passwords *passwords
+	failures  prometheus.Counter
 }
 
 // New returns a service that can check only certificates until Follow.
-func New(cfg Config) *Service { return &Service{cfg: cfg, passwords: newPasswords()} }
+func New(cfg Config) *Service {
+	return &Service{cfg: cfg, passwords: newPasswords(), failures: promauto.With(cfg.Registerer).NewCounter(prometheus.CounterOpts{
+		Name: "tarn_login_failures_total", Help: "Logins that were refused, on any port. The audit log says whose, and why.",
+	})}
+}
 
 // Follow gives the service the cluster's users.
 func (s *Service) Follow(d Directory) { s.directory.Store(&d) }
@@ -84,6 +93,11 @@ var (
 
 func unavailable(why string) error { return fmt.Errorf("%w: %s", access.ErrUnavailable, why) }
 
+func (s *Service) failed(host, mechanism, claimed, reason string) {
+	s.failures.Inc()
+	s.cfg.Guard.LoginFailed(host, mechanism, claimed, reason)
+}
+
 // attempt is one try at logging in.
 type attempt struct {
 	*Service
@@ -102,7 +116,7 @@ func (a attempt) settle(ctx context.Context, who identity, err error) (access.Ca
 		caller.LoggedIn(a.mechanism)
 		return caller, nil
 	}
-	a.cfg.Guard.LoginFailed(a.host, a.mechanism, who.user, err.Error())
+	a.failed(a.host, a.mechanism, who.user, err.Error())
 	// The delay slows a client that retries at once, and hides which check failed.
 	pause(ctx, limits.FailedLoginDelay-time.Since(a.began))
 	if errors.Is(err, errNoUser) || errors.Is(err, errNoCredential) || errors.Is(err, errWrongPassword) {

@@ -22,13 +22,10 @@ func (s *Service) checkPassword(ctx context.Context, user, password string) (ide
 	if err != nil {
 		return who, err
 	}
-	who.credentials, err = s.credentials(k, user), errNoUser
-	for _, c := range who.credentials {
-		if err = s.passwords.check(ctx, c, password); err == nil {
-			break
-		}
+	if who.credentials = s.credentials(k, user); len(who.credentials) == 0 {
+		return who, errNoUser
 	}
-	return who, err
+	return who, s.passwords.check(ctx, password, who.credentials...)
 }
 
 // passwords checks passwords, and bounds the CPU that it takes.
@@ -62,23 +59,33 @@ func newPasswords() *passwords {
 	return &passwords{key: []byte(rand.Text()), known: known, core: semaphore.NewWeighted(1), matches: scram.Credential.Matches}
 }
 
-func (p *passwords) check(ctx context.Context, c scram.Credential, password string) error {
-	mac := hmac.New(sha256.New, p.key)
-	mac.Write(c.Salt)
-	mac.Write([]byte(password))
-	hash, known := mac.Sum(nil), p.entry(string(c.StoredKey))
-	if known.hash.Load() == nil {
-		if err := p.learn(ctx, known, c, password, hash); err != nil {
+// check returns nil if the password is that of any of the credentials.
+func (p *passwords) check(ctx context.Context, password string, credentials ...scram.Credential) error {
+	var unknown []scram.Credential
+	for _, c := range credentials {
+		if hash := p.entry(c).hash.Load(); hash == nil {
+			unknown = append(unknown, c)
+		} else if hmac.Equal(*hash, p.hash(c, password)) {
+			return nil
+		}
+	}
+	for _, c := range unknown {
+		if matches, err := p.derive(ctx, c, password); matches || err != nil {
 			return err
 		}
 	}
-	if !hmac.Equal(*known.hash.Load(), hash) {
-		return errWrongPassword
-	}
-	return nil
+	return errWrongPassword
 }
 
-func (p *passwords) entry(storedKey string) *knownPassword {
+func (p *passwords) hash(c scram.Credential, password string) []byte {
+	mac := hmac.New(sha256.New, p.key)
+	mac.Write(c.Salt)
+	mac.Write([]byte(password))
+	return mac.Sum(nil)
+}
+
+func (p *passwords) entry(c scram.Credential) *knownPassword {
+	storedKey := string(c.StoredKey)
 	if known, ok := p.known.Get(storedKey); ok {
 		return known
 	}
@@ -89,26 +96,27 @@ func (p *passwords) entry(storedKey string) *knownPassword {
 	return fresh
 }
 
-// learn returns nil once the right password is known, from this try or another.
-func (p *passwords) learn(ctx context.Context, known *knownPassword, c scram.Credential, password string, hash []byte) error {
+// derive waits for its turn, by when another try may have made the password known.
+func (p *passwords) derive(ctx context.Context, c scram.Credential, password string) (matches bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, limits.PasswordWait)
 	defer cancel()
+	known, hash := p.entry(c), p.hash(c, password)
 	if known.turn.Acquire(ctx, 1) != nil {
-		return errBusy
+		return false, errBusy
 	}
 	defer known.turn.Release(1)
-	if known.hash.Load() != nil {
-		return nil
+	if right := known.hash.Load(); right != nil {
+		return hmac.Equal(*right, hash), nil
 	}
 	if p.core.Acquire(ctx, 1) != nil {
-		return errBusy
+		return false, errBusy
 	}
 	began := time.Now()
 	if !p.matches(c, password) {
 		time.AfterFunc(restFactor*time.Since(began), func() { p.core.Release(1) })
-		return errWrongPassword
+		return false, nil
 	}
 	known.hash.Store(&hash)
 	p.core.Release(1)
-	return nil
+	return true, nil
 }

@@ -1,6 +1,7 @@
 package login
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -35,12 +36,13 @@ func TestAPasswordIsDerivedOnce(t *testing.T) {
 		c := scram.Credential{StoredKey: []byte("right")}
 		var crowd sync.WaitGroup
 		for range 1000 {
-			crowd.Go(func() { assert.NoError(t, p.check(t.Context(), c, "right")) })
+			crowd.Go(func() { assert.NoError(t, p.check(t.Context(), "right", c)) })
 		}
 		crowd.Wait()
-		require.ErrorIs(t, p.check(t.Context(), c, "wrong"), errWrongPassword)
+		require.ErrorIs(t, p.check(t.Context(), "wrong", c), errWrongPassword)
+		require.NoError(t, p.check(t.Context(), "right", scram.Credential{StoredKey: []byte("of another mechanism")}, c))
 		require.EqualValues(t, 1, derivations.Load())
-		require.ErrorIs(t, p.check(t.Context(), scram.Credential{StoredKey: []byte("changed")}, "right"), errWrongPassword)
+		require.ErrorIs(t, p.check(t.Context(), "right", scram.Credential{StoredKey: []byte("changed")}), errWrongPassword)
 	})
 }
 
@@ -51,15 +53,15 @@ func TestWrongPasswordsTakeLittleCPUAndHoldNobodyElseUp(t *testing.T) {
 		var busy atomic.Int64
 		for i := range 1000 {
 			crowd.Go(func() {
-				err := p.check(t.Context(), scram.Credential{StoredKey: []byte("right")}, fmt.Sprint(i))
-				if assert.Error(t, err) && err != errWrongPassword && assert.ErrorIs(t, err, access.ErrUnavailable) { //nolint:errorlint // it is not wrapped
+				err := p.check(t.Context(), fmt.Sprint(i), scram.Credential{StoredKey: []byte("right")})
+				if !errors.Is(err, errWrongPassword) && assert.ErrorIs(t, err, access.ErrUnavailable) {
 					busy.Add(1)
 				}
 			})
 		}
 		time.Sleep(time.Second)
 		began := time.Now()
-		require.NoError(t, p.check(t.Context(), scram.Credential{StoredKey: []byte("other")}, "other"))
+		require.NoError(t, p.check(t.Context(), "other", scram.Credential{StoredKey: []byte("other")}))
 		require.LessOrEqual(t, time.Since(began), 10*derivationTime)
 
 		crowd.Wait()

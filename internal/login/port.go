@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"errors"
 	"io"
 	"net"
@@ -72,7 +70,7 @@ func (s *Service) Accept(ctx context.Context, socket *net.TCPConn, port Port) (n
 		defer cancel()
 		if err := conn.HandshakeContext(ctx); err != nil {
 			if peer {
-				s.cfg.Guard.LoginFailed(session.host, peerProtocol, "", errNotPeer.Error())
+				s.failed(session.host, peerProtocol, "", errNotPeer.Error())
 			}
 			return nil, nil, err
 		}
@@ -136,7 +134,7 @@ func (s *Service) clientsTLS(source certs.Source, host string, demand bool) *tls
 			err = errors.New("the client has no certificate from the authority for clients")
 		}
 		if err != nil {
-			s.cfg.Guard.LoginFailed(host, byCertificate, claimed, err.Error())
+			s.failed(host, byCertificate, claimed, err.Error())
 		}
 		return err
 	}
@@ -159,14 +157,9 @@ func (s *Service) holder(c *x509.Certificate, host string) access.Caller {
 	return caller
 }
 
-// nameIn keeps the subject's own order, as Java does and Subject.String does not.
 func (s *Service) nameIn(c *x509.Certificate) string {
 	if s.cfg.CommonNames {
 		return c.Subject.CommonName
 	}
-	var subject pkix.RDNSequence
-	if _, err := asn1.Unmarshal(c.RawSubject, &subject); err != nil {
-		return ""
-	}
-	return subject.String()
+	return spellSubject(c.RawSubject)
 }

@@ -2,6 +2,7 @@ package login
 
 import (
 	"crypto/tls"
+	"encoding/hex"
 	"io"
 	"net"
 	"testing"
@@ -99,4 +100,15 @@ func TestWhoAConnectionIsBeforeSASL(t *testing.T) {
 	principal, err := newFixture(t, Config{CommonNames: true}).accept(Port{TLS: mutual}, alice)
 	require.NoError(t, err)
 	require.Equal(t, "User:alice", principal)
+}
+
+// The subject and its spelling are those of Java's X500Principal.
+const javaSubject = "307b31133011060a0992268993f22c6401191603636f6d31173015060a0992268993f22c64011916076578616d706c65310b3009060355040513023432" +
+	"31273010060a0992268993f22c64010113027a37301306035504030c0c5a6fc3ab2c20613d622023313115301306092a864886f70d01090116067a40782e696f"
+
+func TestASubjectIsSpeltAsInKafka(t *testing.T) {
+	der, err := hex.DecodeString(javaSubject)
+	require.NoError(t, err)
+	require.Equal(t, `1.2.840.113549.1.9.1=#16067a40782e696f,UID=z7+CN=Zoë\, a\=b \#1,2.5.4.5=#13023432,DC=example,DC=com`, spellSubject(der))
+	require.Empty(t, spellSubject(der[1:]))
 }

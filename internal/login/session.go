@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tarn/tarn/internal/access"
+	"github.com/tarn/tarn/internal/limits"
 )
 
 // What a client can get wrong about SASL itself.
@@ -63,7 +64,7 @@ func (s *Session) Handshake(mechanism string) error {
 		s.next, s.pending = s.service.firstStep(mechanism), mechanism
 		return nil
 	}
-	s.service.cfg.Guard.LoginFailed(s.host, mechanism, "", err.Error())
+	s.service.failed(s.host, mechanism, "", err.Error())
 	return err
 }
 
@@ -77,7 +78,10 @@ func (s *Session) Step(ctx context.Context, message []byte) (reply []byte, err e
 		return nil, s.refusal
 	}
 	attempt := s.service.attempt(s.host, s.pending)
-	out := s.next(ctx, string(message))
+	out := outcome{err: fmt.Errorf("the message is past the limit StrangerRequestBytes of %d", limits.StrangerRequestBytes)}
+	if len(message) <= limits.StrangerRequestBytes { // also for a client that logs in again
+		out = s.next(ctx, string(message))
+	}
 	if out.next != nil {
 		s.next = out.next
 		return []byte(out.reply), nil
@@ -125,7 +129,7 @@ func (s *Session) Caller(request string) (access.Caller, error) {
 	default:
 		return s.caller.Requesting(request), nil
 	}
-	s.service.cfg.Guard.LoginFailed(s.host, s.pending, s.who.user, request+": "+reason)
+	s.service.failed(s.host, s.pending, s.who.user, request+": "+reason)
 	return access.Caller{}, errors.New(reason)
 }
 

@@ -123,6 +123,7 @@ func TestAnIssuersTokenMustBeForUsAndCurrent(t *testing.T) {
 		"audience":      {"aud": "account"},
 		"from the":      {"iss": "https://other.example"},
 		"expired":       {"exp": time.Now().Unix() - 1},
+		"not verified":  {"email_verified": false},
 		"no expiry":     {"exp": nil},
 		"not valid yet": {"nbf": time.Now().Add(time.Hour).Unix()},
 		`claim "email"`: {"email": 7},
