@@ -139,6 +139,9 @@ func (a *api) commitTable(r *http.Request) (any, error) {
 		return loaded(a.createStaged(ctx, name, request.Updates))
 	}
 	name, err := a.pathTable(r, access.Write)
+	if err == nil {
+		err = a.check(ctx, access.Read, name) // the reply is the table's metadata
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ type fixture struct {
 	bucket *objstoretest.Faulty
 	topic  *metadata.Topic
 	def    Definition
+	guard  *access.Guard
 }
 
 var orders = map[string]string{"tarn.table.mode": "raw", "tarn.table.name": "shop.orders"}
@@ -33,6 +34,7 @@ func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := &fixture{T: t, bucket: objstoretest.NewFaulty(objstoretest.Folder(t)), store: metadatatest.Store(t, metadatatest.Etcd(t), nil, 0)}
 	f.writer = metadatatest.Writer(t, f.store, metadata.Identity{Role: metadata.RoleTable})
+	f.guard = access.NewGuard(access.Config{})
 	var err error
 	f.topic, err = f.store.CreateTopic(t.Context(), "orders", 1, orders)
 	require.NoError(t, err)
@@ -54,8 +56,9 @@ func (f *fixture) create() error {
 func (f *fixture) send(method, path, body string, status int) string {
 	f.Helper()
 	reply := httptest.NewRecorder()
-	access.Unguarded(NewAPI(NewBuiltin(f.store, f.bucket), "", map[string]string{})).
-		ServeHTTP(reply, httptest.NewRequestWithContext(f.Context(), method, path, strings.NewReader(body)))
+	mux := access.NewMux(f.guard.Anonymously)
+	mux.Add(NewAPI(NewBuiltin(f.store, f.bucket), "", map[string]string{}))
+	mux.ServeHTTP(reply, httptest.NewRequestWithContext(f.Context(), method, path, strings.NewReader(body)))
 	require.Equal(f, status, reply.Code, "%s %s: %s", method, path, reply.Body)
 	return reply.Body.String()
 }

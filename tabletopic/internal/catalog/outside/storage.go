@@ -97,8 +97,7 @@ func (s *storage) open(bucket string, vended map[string]string) (b objstore.Buck
 		return b, expires, err
 	}
 	cfg.Endpoint = cmp.Or(vended["s3.endpoint"], cfg.Endpoint)
-	// Polaris has a name of its own for this too.
-	if ms, err := strconv.ParseInt(cmp.Or(vended["s3.session-token-expires-at-ms"], vended["expiration-time"]), 10, 64); err == nil {
+	if ms, err := strconv.ParseInt(vended["s3.session-token-expires-at-ms"], 10, 64); err == nil {
 		expires = time.UnixMilli(ms)
 	}
 	b, err = objstore.OpenForeign(bucket, cfg, keys)
