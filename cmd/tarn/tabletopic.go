@@ -20,14 +20,16 @@ import (
 
 // tableFlags are those of every command that can run a table worker.
 type tableFlags struct {
-	catalog     catalogFlags
-	registryURL string
-	freshness   time.Duration
+	catalog          catalogFlags
+	registryURL      string
+	registryPassword secretFlag
+	freshness        time.Duration
 }
 
 func (f *tableFlags) register(flags *pflag.FlagSet, freshness time.Duration) {
 	f.catalog.register(flags)
 	flags.StringVar(&f.registryURL, "schema-registry", "", "`URL` of an outside schema registry to read in place of the built-in one")
+	f.registryPassword.register(flags, "schema-registry-password", "the password of the user in that URL")
 	flags.DurationVar(&f.freshness, "table-freshness", freshness, "the default of tarn.table.freshness.ms")
 }
 
@@ -53,7 +55,13 @@ type tables struct {
 // start serves the catalog and the schema registry, and divides memory between
 // reading tables and writing them.
 func (f *tableFlags) start(srv *server, store *metadata.Store, objects *objstore.Store, access objstore.Config, memory int64, grace time.Duration) (*tables, error) {
-	registry, err := tabletopic.NewRegistry(tabletopic.RegistryConfig{Store: store, Bucket: objects.Bucket(), URL: strings.TrimSpace(f.registryURL), Logger: srv.log})
+	password, err := f.registryPassword.open(srv.log)
+	if err != nil {
+		return nil, err
+	}
+	registry, err := tabletopic.NewRegistry(tabletopic.RegistryConfig{
+		Store: store, Bucket: objects.Bucket(), URL: strings.TrimSpace(f.registryURL), Password: password, Logger: srv.log,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("--schema-registry: %w", err)
 	}
