@@ -15,9 +15,10 @@ type RegistryConfig struct {
 	Store  *metadata.Store
 	Bucket objstore.Bucket
 	// URL names an outside registry to read in place of the cluster's own.
-	// It may hold a user and a password.
-	URL    string
-	Logger *zap.Logger
+	// It may hold a user, whose password is there too unless Password gives it.
+	URL      string
+	Password func() string
+	Logger   *zap.Logger
 }
 
 // Registry is where typed tables find their schemas. A process needs one.
@@ -33,7 +34,7 @@ func NewRegistry(cfg RegistryConfig) (*Registry, error) {
 		own := registry.New(cfg.Store, cfg.Bucket, cfg.Logger)
 		return &Registry{own.API(), own}, nil
 	}
-	outside, err := registry.NewRemote(cfg.URL)
+	outside, err := registry.NewRemote(cfg.URL, cfg.Password)
 	if err != nil {
 		return nil, err
 	}

@@ -23,8 +23,9 @@ type Remote struct {
 	schemas *cache[int32, *schema.Schema]
 }
 
-// NewRemote takes credentials for basic authentication from the URL. It makes no request.
-func NewRemote(address string) (*Remote, error) {
+// NewRemote takes credentials for basic authentication from the URL. password, unless
+// it is nil, gives the user's current one instead. It makes no request.
+func NewRemote(address string, password func() string) (*Remote, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" || u.Fragment != "" {
 		// Neither the address nor the parser's error is repeated: they may hold a password.
@@ -32,9 +33,17 @@ func NewRemote(address string) (*Remote, error) {
 	}
 	opts := []sr.ClientOpt{sr.HTTPClient(&http.Client{Timeout: requestTimeout, Transport: boundedTransport{}}), sr.UserAgent("tarn")}
 	if u.User != nil {
-		password, _ := u.User.Password()
-		opts = append(opts, sr.BasicAuth(u.User.Username(), password))
+		user := u.User.Username()
+		if fixed, _ := u.User.Password(); password == nil {
+			password = func() string { return fixed }
+		}
+		opts = append(opts, sr.PreReq(func(req *http.Request) error {
+			req.SetBasicAuth(user, password())
+			return nil
+		}))
 		u.User = nil
+	} else if password != nil {
+		return nil, errors.New("a password needs a user in the URL, as in https://USER@HOST")
 	}
 	r := &Remote{address: strings.TrimRight(u.String(), "/"), schemas: newCache[int32, *schema.Schema]()}
 	r.client, err = sr.NewClient(append(opts, sr.URLs(r.address))...)

@@ -16,7 +16,7 @@ import (
 
 func TestAnOutsideRegistryGivesTheSameSchemas(t *testing.T) {
 	b := startBroker(t)
-	remote, err := NewRemote(" " + b.url + "/ ")
+	remote, err := NewRemote(" "+b.url+"/ ", nil)
 	require.NoError(t, err)
 	for _, format := range []sr.SchemaType{sr.TypeAvro, sr.TypeProtobuf, sr.TypeJSON} {
 		id := int32(diamond(b, format))
@@ -51,7 +51,7 @@ func TestOnlyTheRegistrysOwnVerdictIsPermanent(t *testing.T) {
 		}
 	}))
 	defer gate.Close()
-	remote, err := NewRemote(strings.Replace(gate.URL, "//", "//me:p%40ss@", 1) + "/registry")
+	remote, err := NewRemote(strings.Replace(gate.URL, "//", "//me:p%40ss@", 1)+"/registry", nil)
 	require.NoError(t, err)
 	for _, status := range []int32{200, 403, 404, 500} {
 		fault.Store(status)
@@ -63,6 +63,15 @@ func TestOnlyTheRegistrysOwnVerdictIsPermanent(t *testing.T) {
 	_, err = remote.ByID(t.Context(), 1)
 	require.NoError(t, err)
 
+	password := "old"
+	remote, err = NewRemote(strings.Replace(gate.URL, "//", "//me@", 1)+"/registry", func() string { return password })
+	require.NoError(t, err)
+	_, err = remote.ByID(t.Context(), 1)
+	require.Error(t, err)
+	password = "p@ss"
+	_, err = remote.ByID(t.Context(), 1)
+	require.NoError(t, err)
+
 	reply := httptest.NewRecorder()
 	access.Unguarded(remote.API()).ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/subjects", nil))
 	require.Contains(t, reply.Body.String(), "registry at "+gate.URL+"/registry;")
@@ -70,7 +79,7 @@ func TestOnlyTheRegistrysOwnVerdictIsPermanent(t *testing.T) {
 
 func TestABadRegistryURLIsRefusedWithoutItsPassword(t *testing.T) {
 	for _, address := range []string{"me:secret@localhost:8081", "http://me:secret@", "http://me:secret%zz@localhost", "ftp://me:secret@localhost"} {
-		_, err := NewRemote(address)
+		_, err := NewRemote(address, nil)
 		require.ErrorContains(t, err, "must look like")
 		require.NotContains(t, err.Error(), "secret")
 	}
