@@ -12,6 +12,9 @@ import (
 	"github.com/tarn/tarn/internal/ids"
 )
 
+// RoleRepair is a writer that records one rebuild, and takes no share of any table's work.
+const RoleRepair Role = "repair"
+
 // TableHealth is what workers say of a table, so that any process can report
 // on it without asking the catalog. It is part of the table's state, and rides
 // on the writes that a commit makes anyway. No conversion or commit relies on it.
@@ -42,7 +45,8 @@ type TableSummary struct {
 	Edited int64 `json:"edited,omitempty"`
 }
 
-// Stall is a step that keeps failing on one worker. It counts while that worker is active.
+// Stall is a step that keeps failing, as told by the first worker that it failed
+// on. It counts while that worker is active.
 type Stall struct {
 	Writer ids.Writer `json:"writer"`
 	Step   string     `json:"step"`

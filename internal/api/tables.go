@@ -18,11 +18,15 @@ const (
 // TableStatus answers GET /api/v1/tables/TOPIC. GET /api/v1/tables is a list of
 // them, without their Partitions.
 type TableStatus struct {
-	Topic   string     `json:"topic"`
-	Table   string     `json:"table"`
-	Mode    string     `json:"mode"`
-	Write   string     `json:"write"`
-	Storage string     `json:"storage"`
+	Topic   string `json:"topic"`
+	Table   string `json:"table"`
+	Mode    string `json:"mode"`
+	Write   string `json:"write"`
+	Storage string `json:"storage"`
+	// CopyBecause says what forces the storage to be copy, if anything does.
+	CopyBecause string `json:"copyBecause,omitempty"`
+	// Catalog is the server's: builtin, glue, or the URL of a REST catalog.
+	Catalog string     `json:"catalog"`
 	State   TableState `json:"state"`
 	// Stalls are what holds the table or its upkeep up, the root cause first.
 	Stalls []Stall `json:"stalls"`

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"context"
 	"errors"
+	"sort"
 
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/limits"
@@ -38,11 +39,21 @@ func (k *Keeper) merge(ctx context.Context) error {
 		if l.Owner != k.Writer.ID() || l.Topic.Deleted || l.Topic.Settings.Table.Shared() {
 			continue
 		}
-		for _, extents := range pick(l.Recent(), min(mergedExtent, k.Memory), mergeSpan(&l.Topic.Settings)) {
-			runs = append(runs, run{id, extents})
+		for _, part := range aroundTableEnd(l) {
+			for _, extents := range pick(part, min(mergedExtent, k.Memory), mergeSpan(&l.Topic.Settings)) {
+				runs = append(runs, run{id, extents})
+			}
 		}
 	}
 	return k.rewrite(ctx, runs)
+}
+
+// aroundTableEnd keeps the extents that a table lacks apart from the others. The
+// first write of the oldest is the table's lag, which joining them would overstate.
+func aroundTableEnd(l *metadata.Log) [2][]extent.Extent {
+	all := l.Recent()
+	cut := sort.Search(len(all), func(i int) bool { return all[i].End > l.TableEnd })
+	return [2][]extent.Extent{all[cut:], all[:cut]}
 }
 
 // mergeSpan returns how far apart in time one extent's records may be, since

@@ -1,9 +1,12 @@
 package worker
 
 import (
+	"sync"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/tabletopic/internal/rows"
 )
 
@@ -11,8 +14,11 @@ import (
 type Metrics struct {
 	conversion                                  *rows.Metrics
 	rounds, readBytes, commits, rows, collected *prometheus.CounterVec
-	lag, pending, hot, failing, unbound         *prometheus.GaugeVec
+	failedCommits, deadLetters                  *prometheus.CounterVec
+	hot, failing, unbound                       *prometheus.GaugeVec
 	commitSeconds                               prometheus.Histogram
+	// committing has the names of the tables whose committer is in this process.
+	committing sync.Map
 }
 
 // NewMetrics registers the worker's metrics.
@@ -25,17 +31,17 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, append([]string{"table"}, labels...))
 	}
 	return &Metrics{
-		conversion: rows.NewMetrics(r),
-		rounds:     counter("tarn_table_rounds_total", "Rounds that this worker recorded."),
-		readBytes:  counter("tarn_table_converted_bytes_total", "Bytes of the log in those rounds."),
-		commits:    counter("tarn_table_commits_total", "Snapshots that this worker added."),
-		rows:       counter("tarn_table_committed_rows_total", "Rows in those snapshots."),
-		collected:  counter("tarn_table_collected_files_total", "Files that this worker deleted because nothing needed them."),
-		lag:        gauge("tarn_table_lag_offsets", "Flushed offsets that the table lacks, as its committer sees them."),
-		pending:    gauge("tarn_table_pending_rounds", "Rounds that wait for the catalog."),
-		hot:        gauge("tarn_table_hot_rounds", "Rounds that wait out tarn.table.hot.ms."),
-		failing:    gauge("tarn_table_failing", "1 while a step keeps failing; the log has the reason.", "step"),
-		unbound:    gauge("tarn_table_unused_partition_fields", "Fields of tarn.table.partition.by that fit no column."),
+		conversion:    rows.NewMetrics(r),
+		rounds:        counter("tarn_table_rounds_total", "Rounds that this worker recorded."),
+		readBytes:     counter("tarn_table_converted_bytes_total", "Bytes of the log in those rounds."),
+		commits:       counter("tarn_table_commits_total", "Snapshots that this worker added."),
+		rows:          counter("tarn_table_committed_rows_total", "Rows in those snapshots."),
+		collected:     counter("tarn_table_collected_files_total", "Files that this worker deleted because nothing needed them."),
+		failedCommits: counter("tarn_table_failed_commits_total", "Tries at committing rounds that ended in an error."),
+		deadLetters:   counter("tarn_table_dead_letters_total", "Dead letters that this worker committed."),
+		hot:           gauge("tarn_table_hot_rounds", "Rounds that wait out tarn.table.hot.ms."),
+		failing:       gauge("tarn_table_failing", "1 while a step keeps failing; `tarn table status` has the reason.", "step"),
+		unbound:       gauge("tarn_table_unused_partition_fields", "Fields of tarn.table.partition.by that fit no column."),
 		commitSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "tarn_table_commit_seconds", Help: "Time to write a snapshot and commit it.",
 			Buckets: prometheus.ExponentialBuckets(0.005, 2, 12),
@@ -43,15 +49,41 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 	}
 }
 
-// forgetProgress drops the gauges that only a table's committer reports.
-func (m *Metrics) forgetProgress(table string) {
-	for _, g := range []*prometheus.GaugeVec{m.lag, m.pending, m.hot} {
-		g.DeleteLabelValues(table)
+// Commits reports whether the table's committer is in this process.
+func (m *Metrics) Commits(table string) bool {
+	_, ok := m.committing.Load(table)
+	return ok
+}
+
+// observe takes the outcome of a step.
+func (m *Metrics) observe(table, step string, err error, committer bool) {
+	// Counters start at 0, or the first increase would not show.
+	failed, failing := m.failedCommits.WithLabelValues(table), 0.0
+	m.deadLetters.WithLabelValues(table)
+	if err != nil {
+		if failing = 1; step == "commit" {
+			failed.Inc()
+		}
+	}
+	m.failing.WithLabelValues(table, step).Set(failing)
+	if committer {
+		m.committing.Store(table, true)
 	}
 }
 
+// forgetProgress drops the gauges that only a table's committer reports.
+func (m *Metrics) forgetProgress(table string) {
+	m.committing.Delete(table)
+	m.hot.DeleteLabelValues(table)
+}
+
+// forget drops a table's series, so that their number follows that of the tables.
 func (m *Metrics) forget(table string) {
 	m.forgetProgress(table)
 	m.unbound.DeleteLabelValues(table)
 	m.failing.DeletePartialMatch(prometheus.Labels{"table": table})
+	for _, c := range []*prometheus.CounterVec{m.rounds, m.readBytes, m.commits, m.rows, m.collected, m.failedCommits, m.deadLetters} {
+		c.DeleteLabelValues(table)
+		c.DeleteLabelValues(table + settings.DeadLetterSuffix)
+	}
 }

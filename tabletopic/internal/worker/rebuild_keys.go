@@ -1,0 +1,275 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tarn/tarn/internal/api"
+	"github.com/tarn/tarn/internal/batch"
+	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/tabletopic/internal/deletes"
+	"github.com/tarn/tarn/tabletopic/internal/keyindex"
+	"github.com/tarn/tarn/tabletopic/internal/keys"
+	"github.com/tarn/tarn/tabletopic/internal/round"
+	"github.com/tarn/tarn/tabletopic/internal/rows"
+	"github.com/tarn/tarn/tabletopic/internal/scan"
+	"github.com/tarn/tarn/tabletopic/internal/snapshot"
+	"github.com/tarn/tarn/tabletopic/internal/verify"
+)
+
+// rebuiltKeys is a rebuild's part for a keyed table. The round's changes replace
+// whatever rows their keys have, so they must leave out each key that a record
+// after the range has changed, up to the very moment that the round is recorded.
+type rebuiltKeys struct {
+	x *rebuild
+	// outdated has the keys of the range, and whether a later record has changed each.
+	outdated map[keys.ID]bool
+	// followed is, by partition, how far later records have been looked for.
+	followed map[int32]int64
+	changes  []keys.Change
+	// recall finds rows in the table as the conversions so far will leave it.
+	recall *superseder
+}
+
+// findKeys reads the range, and what follows it.
+func (x *rebuild) findKeys(ctx context.Context, old *oldRows) (*rebuiltKeys, error) {
+	k := &rebuiltKeys{x: x, outdated: map[keys.ID]bool{}, followed: map[int32]int64{}}
+	most := int(x.Memory / 2 / searchBytes)
+	for p, span := range x.spans {
+		k.followed[p] = span.End
+		err := x.records(ctx, "finding the keys", span, func(r *verify.Record) error {
+			if !r.Refused {
+				k.outdated[r.Key] = false
+			}
+			if len(k.outdated) > most {
+				return refuse("the range has more than the %d keys that this server's --memory allows one round: rebuild it in parts, the first up to offset %d of partition %d",
+					most, r.Offset-1, p)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	// Compaction spares each key's last record, which is enough unless that is a dead letter.
+	hasher := keys.Hasher{Write: x.target.want.Write}
+	err := old.Rows(ctx, old.Files, []string{scan.KeyColumn}, func(r *scan.Row) error {
+		if !x.spans.Has(r.Position) || r.Offset >= x.compacted[r.Partition] {
+			return nil
+		}
+		if _, held := k.outdated[hasher.Of(r.Values[0].ByteArray())]; !held {
+			return refuse("the stream no longer holds the range whole: compaction has left it no record for the row at offset %d of partition %d", r.Offset, r.Partition)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	edit := &snapshot.Edit{}
+	for f := range old.damaged {
+		edit.Remove = append(edit.Remove, f.FilePath())
+	}
+	k.recall = &superseder{
+		job: x.job, pendingCommit: &pendingCommit{edit: edit}, writing: x.target.want.Write,
+		files: map[string]snapshot.File{}, gone: deletes.Set{},
+	}
+	return k, k.follow(ctx, x.state)
+}
+
+// records calls fn with those of a span.
+func (x *rebuild) records(ctx context.Context, stage string, span scan.Span, fn func(*verify.Record) error) error {
+	for at := span.Base; at < span.End; {
+		x.progress(api.Progress{Stage: stage, Done: at - span.Base, Total: span.End - span.Base})
+		chunk, err := x.chunk(ctx, span.Partition, at, span.End)
+		if err != nil {
+			return err
+		} else if chunk.Unreadable || chunk.Held > at {
+			return refuse("the stream no longer holds the range whole: partition %d cannot be read at offset %d", span.Partition, at)
+		}
+		for i := range chunk.Records {
+			if err := fn(&chunk.Records[i]); err != nil {
+				return err
+			}
+		}
+		at = chunk.End
+	}
+	return nil
+}
+
+// follow marks the keys that records have changed, up to what the state calls applied.
+func (k *rebuiltKeys) follow(ctx context.Context, state *metadata.TableState) error {
+	x, later := k.x, scan.Spans{}
+	for p, from := range k.followed {
+		if end := state.Applied.Get(p); from < end {
+			later[p], k.followed[p] = scan.Span{Partition: p, Base: from, End: end}, end
+		}
+	}
+	if len(later) == 0 {
+		return nil
+	}
+	var letters *scan.Table
+	t, err := x.table(ctx, x.sides()[1])
+	if t != nil {
+		letters, err = scan.Open(ctx, t, later.Touch)
+	}
+	if err != nil {
+		return err
+	}
+	dead, err := verify.DeadOffsets(ctx, letters, int(x.topic.Partitions))
+	if err != nil {
+		return err
+	}
+	for p, span := range later {
+		err := x.records(ctx, "following keys", span, func(r *verify.Record) error {
+			if _, ours := k.outdated[r.Key]; ours && !r.Refused && !dead[p].Contains(uint64(r.Offset)) {
+				k.outdated[r.Key] = true
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sift takes the records of outdated keys out of the runs. Dead letters stay so.
+func (k *rebuiltKeys) sift(ctx context.Context, runs []rows.Run) error {
+	for i := range runs {
+		var kept []batch.Batch
+		for _, b := range runs[i].Batches {
+			out := map[int64]bool{}
+			err := k.x.effects.Effects(ctx, b, func(r *batch.Record, key keys.ID, e rows.Effect) error {
+				if e != rows.Refused && k.outdated[key] {
+					out[r.Offset] = true
+				}
+				return nil
+			})
+			if err == nil && len(out) > 0 {
+				b, err = b.Filter(0, func(r *batch.Record) bool { return !out[r.Offset] })
+			}
+			if err != nil {
+				return err
+			} else if b != nil {
+				kept = append(kept, b)
+			}
+		}
+		runs[i].Batches = kept
+	}
+	return nil
+}
+
+// add takes a conversion's changes, whose files follow that many others in the round.
+func (k *rebuiltKeys) add(changes []keys.Change, before int, files []round.File) error {
+	shifted := func(by int) []keys.Change {
+		all := slices.Clone(changes)
+		for i := range all {
+			if all[i].File != keys.NoFile {
+				all[i].File += int32(by)
+			}
+		}
+		return all
+	}
+	if k.changes = append(k.changes, shifted(before)...); k.x.report.DryRun {
+		return nil // there are no files to recall from
+	}
+	k.recall.changes = append(k.recall.changes, shifted(len(k.recall.fresh))...)
+	for _, f := range files {
+		file, err := decodeFile(k.x.target.main, f)
+		if err != nil {
+			return err
+		}
+		k.recall.fresh = append(k.recall.fresh, file)
+	}
+	return nil
+}
+
+// recalling is a rebuild's target as a rows.Recaller.
+type recalling struct {
+	rows.Target
+	keys *rebuiltKeys
+}
+
+func (t recalling) Index(ctx context.Context, _ []rows.Run) (*keyindex.Index, error) {
+	s := t.keys.recall
+	s.base = t.keys.x.target.main
+	if err := s.openIndex(ctx); err != nil {
+		return nil, err
+	}
+	err := s.search(ctx)
+	return s.index, err
+}
+
+// rows returns how many the changes leave.
+func (k *rebuiltKeys) rows() (n int64) {
+	puts := map[keys.ID]bool{}
+	for _, c := range k.changes {
+		puts[c.Key] = c.File != keys.NoFile && !k.outdated[c.Key]
+	}
+	for put := range maps.Values(puts) {
+		if put {
+			n++
+		}
+	}
+	return n
+}
+
+// current returns the changes without those of keys that went out of date
+// after they were converted. The rows of those are in the round's files already,
+// so each is put and deleted under an id that stands for no key.
+func (k *rebuiltKeys) current() (changes []keys.Change) {
+	for _, c := range k.changes {
+		if !k.outdated[c.Key] {
+			changes = append(changes, c)
+		} else if c.File != keys.NoFile {
+			c.Key[0] = ^c.Key[0]
+			changes = append(changes, c, keys.Change{Key: c.Key, File: keys.NoFile})
+		}
+	}
+	return changes
+}
+
+// behind reports whether a round has taken records that have not been followed.
+func (k *rebuiltKeys) behind(state *metadata.TableState) bool {
+	for p, followed := range k.followed {
+		if state.Converted.Get(p) != followed {
+			return true
+		}
+	}
+	return false
+}
+
+// record records the round at a moment when every converted record has been followed.
+func (k *rebuiltKeys) record(ctx context.Context) error {
+	for x := k.x; ; {
+		state, err := x.store.TableState(ctx, x.key)
+		if err == nil {
+			err = x.store.Sync(ctx)
+		}
+		if err == nil {
+			err = k.follow(ctx, state)
+		}
+		if err != nil {
+			return err
+		}
+		if !k.behind(state) {
+			x.report.Rows.After = k.rows()
+			if err := x.target.putKeys(ctx, rows.Result{Changes: k.current()}); err != nil {
+				return err
+			}
+			if err := x.recordRound(ctx); !errors.Is(err, errOvertaken) {
+				return err
+			}
+		}
+		x.progress(api.Progress{Stage: "waiting for a pause between the table's rounds"})
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
