@@ -74,7 +74,7 @@ func (r *run) produce(c *call, req *kmsg.ProduceRequest) func() kafkanet.Reply {
 	return func() kafkanet.Reply {
 		defer cancel()
 		reply := r.finishWrites(ctx, req, resp, writes)
-		return throttled(reply, time.Until(resume))
+		return throttled(reply, max(time.Until(resume), r.lagThrottle(writes)))
 	}
 }
 

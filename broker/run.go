@@ -33,6 +33,7 @@ type run struct {
 	admin  *admin.Admin
 	peers  *peers
 	coordinators
+	lagging
 	// background holds the goroutines that end with the owner's context.
 	background sync.WaitGroup
 }
@@ -62,6 +63,7 @@ func startRun(ctx context.Context, b *Broker, writer *metadata.Writer) *run {
 	}
 	r.background.Go(func() { controller.Run(r.owner.Context()) })
 	r.background.Go(func() { keeper.Run(r.owner.Context()) })
+	r.background.Go(func() { r.watchLag(r.owner.Context()) })
 	return r
 }
 

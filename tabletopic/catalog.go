@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -37,6 +38,8 @@ type Catalog struct {
 	// API is that of the built-in catalog, under CatalogPath.
 	API access.API
 
+	// name is the --catalog that a user would give.
+	name  string
 	store *metadata.Store
 	log   *zap.Logger
 	// source is where topics' tables are. It is outside, unless that is nil.
@@ -48,10 +51,10 @@ type Catalog struct {
 func NewCatalog(cfg CatalogConfig) (c *Catalog, err error) {
 	builtin := catalog.NewBuiltin(cfg.Store, cfg.Bucket)
 	api := catalog.NewAPI(builtin, CatalogPath, catalog.ClientConfig(cfg.Bucket.URL(), cfg.S3))
-	c = &Catalog{API: api, store: cfg.Store, log: cfg.Logger, source: builtin}
+	c = &Catalog{API: api, name: "builtin", store: cfg.Store, log: cfg.Logger, source: builtin}
 	if cfg.Outside != nil {
 		c.outside, err = outside.New(*cfg.Outside, builtin, cfg.Store, cfg.Bucket, cfg.Logger)
-		c.source = c.outside
+		c.source, c.name = c.outside, strings.TrimSpace(cfg.Outside.URL)
 	}
 	return c, err
 }

@@ -6,7 +6,6 @@ package tabletopic
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -18,7 +17,7 @@ import (
 	"github.com/tarn/tarn/tabletopic/internal/worker"
 )
 
-// WorkerConfig configures RunWorker.
+// WorkerConfig configures NewTables.
 type WorkerConfig struct {
 	Store   *metadata.Store
 	Objects *objstore.Store
@@ -38,21 +37,14 @@ type WorkerConfig struct {
 
 // RunWorker takes a share of every table's work until ctx ends. It rides out
 // failures of etcd, the bucket and the catalog, and joins again if it is fenced.
-func RunWorker(ctx context.Context, cfg WorkerConfig) error {
-	if cfg.Memory <= 0 || cfg.Freshness <= 0 {
-		return errors.New("the table worker needs a positive memory bound and freshness")
-	}
-	run := worker.Config{
-		Store: cfg.Store, Objects: cfg.Objects, Rows: cfg.Reader.rows, Schemas: cfg.Registry.source,
-		Memory: cfg.Memory, Freshness: cfg.Freshness, Grace: cfg.GCGrace,
-		Logger: cfg.Logger, Metrics: worker.NewMetrics(cfg.Registerer),
-	}
+func RunWorker(ctx context.Context, t *Tables) error {
+	cfg := t.WorkerConfig
 	for {
 		writer, err := cfg.Store.Register(ctx, metadata.Identity{Role: metadata.RoleTable}, 0)
 		if err == nil {
 			var tidying sync.WaitGroup
 			tidying.Go(func() { cfg.Catalog.tidy(ctx, writer) })
-			worker.Run(ctx, run, writer, cfg.Catalog.source.As(writer))
+			worker.Run(ctx, t.run, writer, cfg.Catalog.source.As(writer))
 			tidying.Wait()
 			err = leave(ctx, writer)
 		}

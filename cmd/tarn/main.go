@@ -57,7 +57,7 @@ that looks for problems has found one.`,
 		return cli.Usagef("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
 	addGroup(root, "Servers:", devCommand(), brokerCommand(), walCommand(), tabletopicCommand(), etcdCommand())
-	addGroup(root, "Tools:", statusCommand(), topicCommand())
+	addGroup(root, "Tools:", statusCommand(), topicCommand(), tableCommand())
 	root.InitDefaultCompletionCmd()
 	checkUsage(root)
 	return root

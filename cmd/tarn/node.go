@@ -163,7 +163,7 @@ func (n *brokerNode) serve(ctx context.Context, store *metadata.Store, beside fu
 	if n.tableWorker {
 		group.Go(func() error { return tabletopic.RunWorker(ctx, tables.worker) })
 	}
-	n.srv.serveAPI(ctx, b, tables.worker.Registry)
+	tables.worker.UseEnds(n.srv.serveAPI(ctx, b, tables.worker.Registry))
 	n.srv.setReady(b.Ready)
 	n.srv.log.Info("serving", zap.String("kafka", n.cfg.Identity.Addr()), zap.Stringer("http", n.srv.addr), zap.String("cluster", store.Cluster().ID))
 	if beside != nil {

@@ -49,7 +49,7 @@ type tables struct {
 	reader    *tabletopic.Reader
 	validator *tabletopic.Validator
 	// worker is for tabletopic.RunWorker, if the process runs one.
-	worker tabletopic.WorkerConfig
+	worker *tabletopic.Tables
 }
 
 // start serves the catalog and the schema registry, and divides memory between
@@ -78,10 +78,15 @@ func (f *tableFlags) start(srv *server, store *metadata.Store, objects *objstore
 
 	cache := memory / 3
 	reader := tabletopic.NewReader(objects.Bucket(), cache)
-	return &tables{reader: reader, validator: tabletopic.NewValidator(registry), worker: tabletopic.WorkerConfig{
+	worker, err := tabletopic.NewTables(tabletopic.WorkerConfig{
 		Store: store, Objects: objects, Reader: reader, Registry: registry, Catalog: catalog,
 		Memory: memory - cache, Freshness: f.freshness, GCGrace: grace, Logger: srv.log, Registerer: srv.metrics,
-	}}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	srv.mux.Add(worker.API())
+	return &tables{reader: reader, validator: tabletopic.NewValidator(registry), worker: worker}, nil
 }
 
 // tableWorker is `tarn tabletopic`.

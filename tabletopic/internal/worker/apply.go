@@ -36,7 +36,7 @@ type pendingCommit struct {
 // stale, whatever has happened to the table since it was recorded.
 type amendment func(context.Context, *pendingCommit) error
 
-func (j *job) amendments() []amendment { return []amendment{j.supersede} }
+func (j *job) amendments() []amendment { return []amendment{j.replace, j.supersede} }
 
 // filesOf returns the files that a round adds to the table.
 func (s side) filesOf(r *round.Round) []round.File {
@@ -102,6 +102,7 @@ func (j *job) tryChange(ctx context.Context, s side, shared bool, prepare amendm
 	if err != nil {
 		return err
 	}
+	j.saw(s, base)
 	started := time.Now()
 	c := &pendingCommit{side: s, base: base, id: j.writer.NewObject(), edit: &snapshot.Edit{Properties: iceberg.Properties{}}}
 	defer j.writer.Settle(c.id)
@@ -118,9 +119,11 @@ func (j *job) tryChange(ctx context.Context, s side, shared bool, prepare amendm
 	if err != nil || len(change.Updates) == 0 {
 		return err
 	}
-	if _, err := j.catalog.Commit(ctx, s.name, change); err != nil {
+	now, err := j.catalog.Commit(ctx, s.name, change)
+	if err != nil {
 		return err
 	}
+	j.committed(c, now)
 	j.metrics.commitSeconds.Observe(time.Since(started).Seconds())
 	j.metrics.commits.WithLabelValues(s.name).Inc()
 	for _, f := range c.edit.Add {

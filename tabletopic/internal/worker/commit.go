@@ -81,11 +81,13 @@ func alone(r *round.Round) bool { return r.Rebuild }
 func (j *job) note(ctx context.Context, b *roundBatch) error {
 	return j.writer.UpdateTable(ctx, j.key, nil, func(now *metadata.TableState) error {
 		now.Shared = now.Shared || b.shared
+		j.noteTables(now)
 		for i, ref := range b.refs {
 			if len(now.Pending) == 0 || now.Pending[0] != ref {
 				continue // another committer has noted it
 			}
 			now.Pending, now.Hot = now.Pending[1:], append(now.Hot, ref)
+			j.noteRound(now, b.rounds[i])
 			for _, r := range b.rounds[i].Ranges {
 				now.Applied.Set(r.Partition, max(r.Extent.End, now.Applied.Get(r.Partition)))
 			}

@@ -41,6 +41,7 @@ type job struct {
 	stop  context.CancelFunc
 	// committing keeps this worker's steps from refusing each other's commits.
 	committing sync.Mutex
+	health
 }
 
 // step does what is due, and says how long until more may be. It also runs
@@ -109,22 +110,22 @@ func (j *job) loop(ctx context.Context, name string, s step, wake <-chan struct{
 	retry, logged := firstRetry, time.Time{}
 	for {
 		wait, err := s(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		j.observe(ctx, name, err)
 		woken := wake
 		switch {
-		case ctx.Err() != nil:
-			return
 		case err != nil:
 			if time.Since(logged) > time.Minute {
 				logged = time.Now()
 				j.log.Warn("the table is held up; retrying", zap.String("step", name), zap.Error(err))
 			}
-			j.metrics.failing.WithLabelValues(j.key.Name, name).Set(1)
 			wait, retry, woken = retry, min(2*retry, lastRetry), nil
 		default:
 			if !logged.IsZero() {
 				j.log.Info("the table goes on", zap.String("step", name))
 			}
-			j.metrics.failing.WithLabelValues(j.key.Name, name).Set(0)
 			retry, logged = firstRetry, time.Time{}
 		}
 		select {

@@ -42,7 +42,6 @@ func (s *swapper) swap(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	s.metrics.pending.WithLabelValues(s.key.Name).Set(float64(len(state.Pending)))
 	s.metrics.hot.WithLabelValues(s.key.Name).Set(float64(len(hot)))
 
 	// The mirror may not have reached the topic that made these rounds.
@@ -104,7 +103,6 @@ func (s *swapper) edit(ctx context.Context, topic *metadata.Topic, state *metada
 	}
 
 	var edits []metadata.Edit
-	var lag int64
 	for p := range topic.All() {
 		log, err := s.store.Log(ctx, p)
 		if errors.Is(err, metadata.ErrNoTopic) {
@@ -113,7 +111,6 @@ func (s *swapper) edit(ctx context.Context, topic *metadata.Topic, state *metada
 			return err
 		}
 		applied := state.Applied.Get(p.Index)
-		lag += max(0, log.End-max(applied, log.Held()))
 		if log.TableEnd == applied && len(extents[p.Index]) == 0 {
 			continue
 		}
@@ -132,7 +129,6 @@ func (s *swapper) edit(ctx context.Context, topic *metadata.Topic, state *metada
 			return nil
 		}})
 	}
-	s.metrics.lag.WithLabelValues(s.key.Name).Set(float64(lag))
 	err = s.writer.Swap(ctx, nil, edits)
 	if len(cold) < limits.HotRounds { // otherwise more are waiting, and a rest would let them pile up
 		s.rested = time.Now().Add(time.Duration(len(edits)) * swapRest)
