@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -22,6 +24,9 @@ func tableCommand() *cobra.Command {
 	}
 	r.register(cmd)
 	cmd.AddCommand(tableStatusCommand(&r), tableVerifyCommand(&r), tableRebuildCommand(&r))
+	for _, sub := range cmd.Commands() {
+		sub.ValidArgsFunction = r.completeTopics
+	}
 	return cmd
 }
 
@@ -104,7 +109,10 @@ back return as they were produced. A range that the stream no longer holds whole
 				return err
 			}
 			var report api.Rebuild
-			if err := cli.Follow(cmd.Context(), client, cmd.ErrOrStderr(), tablePath(args[0], "rebuild"), req, &report); err != nil {
+			err = cli.Follow(cmd.Context(), client, cmd.ErrOrStderr(), tablePath(args[0], "rebuild"), req, &report)
+			if errors.Is(err, api.ErrBrokenOff) && !req.DryRun {
+				return fmt.Errorf("%w; the range is rebuilt whole or not at all, and it is safe to ask again", err)
+			} else if err != nil {
 				return err
 			}
 			return r.print(cmd, report, func(t *cli.Table) { cli.Rebuild(t, &report) })

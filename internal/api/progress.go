@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,6 +85,9 @@ func (h LongHandler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
+// ErrBrokenOff means that a long request had begun, and its outcome is unknown.
+var ErrBrokenOff = errors.New("no result came")
+
 // Follow posts in to a LongHandler, and reads its result into out. It waits for
 // as long as the server keeps telling its progress.
 func (c *Client) Follow(ctx context.Context, path string, in, out any, progress func(Progress)) error {
@@ -112,7 +116,7 @@ func (c *Client) Follow(ctx context.Context, path string, in, out any, progress 
 		var e event[json.RawMessage]
 		switch err := lines.Decode(&e); {
 		case err != nil:
-			return fmt.Errorf("the reply of %s broke off: %w", c.cfg.Server, err)
+			return fmt.Errorf("%w from %s: %w", ErrBrokenOff, c.cfg.Server, cmp.Or(context.Cause(ctx), err))
 		case e.Error != "":
 			return errors.New(e.Error)
 		case e.Progress == nil:

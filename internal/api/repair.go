@@ -43,12 +43,10 @@ type Verification struct {
 	DeadLetters int64 `json:"deadLetters"`
 	// OtherRows name no offset of the topic: another engine added them.
 	OtherRows int64 `json:"otherRows"`
-	Files     int   `json:"files"`
+	Files     int64 `json:"files"`
 	// Findings has one item for each kind that was found, the worst first.
 	Findings     []Finding     `json:"findings"`
 	DamagedFiles []DamagedFile `json:"damagedFiles"`
-	// MoreDamagedFiles counts those that were too many to list.
-	MoreDamagedFiles int `json:"moreDamagedFiles,omitempty"`
 }
 
 // Finding is all the offsets of one kind.

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tarn/tarn/internal/api"
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/objstore"
 	"github.com/tarn/tarn/tabletopic/internal/anyfile"
 )
@@ -21,48 +20,45 @@ func Missing(err error) bool { return errors.Is(err, objstore.ErrNotFound) }
 // Damaged reports whether a file is missing, or not as it was written.
 func Damaged(err error) bool { return Missing(err) || errors.Is(err, objstore.ErrCorrupt) }
 
-// Describe words the error that showed the file to be damaged.
-func (f *File) Describe(fault error) api.DamagedFile {
-	if Missing(fault) {
+// Fault is a damaged file, and the error that showed it.
+type Fault struct {
+	*File
+	Err error
+}
+
+// Describe words the fault.
+func (f Fault) Describe() api.DamagedFile {
+	if Missing(f.Err) {
 		return api.DamagedFile{URL: f.FilePath(), Problem: "missing"}
 	}
-	_, detail, _ := strings.Cut(fault.Error(), objstore.ErrCorrupt.Error())
+	_, detail, _ := strings.Cut(f.Err.Error(), objstore.ErrCorrupt.Error())
 	return api.DamagedFile{URL: f.FilePath(), Problem: "corrupt" + detail}
 }
 
-// SetAside reads every page of every file, which tests the checksums that they
-// have. It takes the damaged files out of t.Files, and returns their faults.
-// Calls of done do not overlap.
-func (t *Table) SetAside(ctx context.Context, done func(*File)) (map[*File]error, error) {
+// Check reads every page of the files that wanted accepts, which tests the
+// checksums that they have, and adds the damaged ones to Faults. Calls of done do not overlap.
+func (t *Table) Check(ctx context.Context, wanted func(*File) bool, done func(*File)) error {
 	var mu sync.Mutex
-	faults := map[*File]error{}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(openings)
-	for _, f := range t.Files {
-		group.Go(func() error {
-			err := t.check(ctx, f)
-			if Damaged(err) {
-				err = t.check(ctx, f) // it may have happened on the way
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			if done(f); Damaged(err) {
-				faults[f], err = err, nil
-			}
+	faults := map[string]Fault{}
+	defer func() { maps.Copy(t.Faults, faults) }()
+	return t.eachAtOnce(ctx, wanted, func(ctx context.Context, f *File) error {
+		err := t.check(ctx, f)
+		if Damaged(err) {
+			err = t.check(ctx, f) // it may have happened on the way
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if done(f); !Damaged(err) {
 			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	t.Files = slices.DeleteFunc(t.Files, func(f *File) bool { return faults[f] != nil })
-	return faults, nil
+		}
+		if faults[f.FilePath()] = (Fault{f, err}); len(faults) > limits.DamagedFiles {
+			return fmt.Errorf("over %d files of %s are damaged, such as: %v", limits.DamagedFiles, t.Name, err)
+		}
+		return nil
+	})
 }
 
 func (t *Table) check(ctx context.Context, f *File) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	file, err := anyfile.Open(ctx, t.Bucket, f.DataFile)
 	if err != nil {
 		return err

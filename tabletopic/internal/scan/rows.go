@@ -7,14 +7,10 @@ import (
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tarn/tarn/tabletopic/internal/anyfile"
 	"github.com/tarn/tarn/tabletopic/internal/datafile"
 )
-
-// openings is how many files are fetched at once, to hide the bucket's latency.
-const openings = 4
 
 // Row is a row that is not deleted. It is valid during the call that gets it.
 type Row struct {
@@ -27,31 +23,23 @@ type Row struct {
 	Values []parquet.Value
 }
 
-// Rows calls fn with the rows of the files, and with the values of more
-// columns, which are in no list. Calls do not overlap, and files come in any order.
-func (t *Table) Rows(ctx context.Context, files []*File, more []string, fn func(*Row) error) error {
+// Rows calls fn with the rows of the files that wanted accepts, and with the values
+// of more columns, which are in no list. Calls do not overlap, and files come in any order.
+func (t *Table) Rows(ctx context.Context, wanted func(*File) bool, more []string, fn func(*Row) error) error {
 	ids, err := fieldIDs(t.Table, append([]string{partitionColumn, offsetColumn}, more...)...)
 	if err != nil {
 		return err
 	}
 	var turn sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(openings)
-	for _, f := range files {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			file, err := anyfile.Open(ctx, t.Bucket, f.DataFile)
-			if err != nil {
-				return err
-			}
-			turn.Lock()
-			defer turn.Unlock()
-			return readRows(file, f, ids, fn)
-		})
-	}
-	return group.Wait()
+	return t.eachAtOnce(ctx, wanted, func(ctx context.Context, f *File) error {
+		file, err := anyfile.Open(ctx, t.Bucket, f.DataFile)
+		if err != nil {
+			return err
+		}
+		turn.Lock()
+		defer turn.Unlock()
+		return readRows(file, f, ids, fn)
+	})
 }
 
 func readRows(file *anyfile.File, f *File, ids []int, fn func(*Row) error) error {
@@ -67,7 +55,7 @@ func readRows(file *anyfile.File, f *File, ids []int, fn func(*Row) error) error
 	}
 	row := Row{File: f, Values: values[2:]}
 	for row.Index = range uint32(file.Rows()) {
-		if f.deleted != nil && f.deleted.Contains(row.Index) {
+		if f.deleted.Contains(row.Index) {
 			continue
 		}
 		for i, column := range columns {

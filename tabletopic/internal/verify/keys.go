@@ -40,7 +40,7 @@ type sieve struct {
 
 // noteKeys fills in the windows' superseded and doubtful offsets.
 func (v *verifier) noteKeys(ctx context.Context, windows []window) error {
-	dead, err := DeadOffsets(ctx, v.Dead.Table, len(windows))
+	dead, err := DeadOffsets(ctx, v.Dead.Table, scan.All, len(windows))
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (v *verifier) noteKeys(ctx context.Context, windows []window) error {
 			return err
 		}
 		// Rows have their keys too, which matters where the stream has lost its records.
-		if err := v.Main.Rows(ctx, v.Main.Files, []string{scan.KeyColumn}, s.seeRow); err != nil {
+		if err := v.Main.Rows(ctx, scan.All, []string{scan.KeyColumn}, s.seeRow); err != nil {
 			return err
 		}
 		if err := s.records(ctx, dead, v.Ends, v.Ahead, s.seeAhead); err != nil {
@@ -62,13 +62,13 @@ func (v *verifier) noteKeys(ctx context.Context, windows []window) error {
 	return nil
 }
 
-// DeadOffsets returns, by partition, the offsets in a dead-letter table, which may be nil.
-func DeadOffsets(ctx context.Context, t *scan.Table, partitions int) ([]roaring64.Bitmap, error) {
+// DeadOffsets returns, by partition, the offsets in some files of a dead-letter table, which may be nil.
+func DeadOffsets(ctx context.Context, t *scan.Table, wanted func(*scan.File) bool, partitions int) ([]roaring64.Bitmap, error) {
 	dead := make([]roaring64.Bitmap, partitions)
 	if t == nil {
 		return dead, nil
 	}
-	return dead, t.Rows(ctx, t.Files, nil, func(r *scan.Row) error {
+	return dead, t.Rows(ctx, wanted, nil, func(r *scan.Row) error {
 		if r.Partition >= 0 && int(r.Partition) < partitions {
 			dead[r.Partition].Add(uint64(r.Offset))
 		}

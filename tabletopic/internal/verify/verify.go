@@ -9,13 +9,13 @@ package verify
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/iceberg-go"
 
 	"github.com/tarn/tarn/internal/api"
-	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/tabletopic/internal/keys"
 	"github.com/tarn/tarn/tabletopic/internal/scan"
 )
@@ -71,7 +71,7 @@ type verifier struct {
 	Config
 	report *api.Verification
 	found  findings
-	// damaged files are left out of the sides' Files.
+	// damaged are data files.
 	damaged []*scan.File
 	// accounted counts the records that are rows, dead letters or findings.
 	accounted int64
@@ -133,28 +133,24 @@ func (v *verifier) checkFiles(ctx context.Context) error {
 		if s.EqualityDeletes {
 			return fmt.Errorf("another engine has added equality deletes to %s, which Tarn cannot apply: rewrite its data files with that engine first", s.Name)
 		}
-		for _, f := range s.Files {
-			progress.Total += f.FileSizeBytes()
-		}
-		v.report.Files += len(s.Files)
+		progress.Total, v.report.Files = progress.Total+s.Bytes, v.report.Files+s.Files
 	}
 	v.Progress(progress)
 	for _, s := range v.sides() {
-		faults, err := s.SetAside(ctx, func(f *scan.File) {
+		err := s.Check(ctx, scan.All, func(f *scan.File) {
 			progress.Done += f.FileSizeBytes()
 			v.Progress(progress)
 		})
 		if err != nil {
 			return err
 		}
-		for f, fault := range faults {
-			v.damaged, v.report.DamagedFiles = append(v.damaged, f), append(v.report.DamagedFiles, f.Describe(fault))
+		for _, url := range slices.Sorted(maps.Keys(s.Faults)) {
+			fault := s.Faults[url]
+			if v.report.DamagedFiles = append(v.report.DamagedFiles, fault.Describe()); fault.ContentType() == iceberg.EntryContentData {
+				v.damaged = append(v.damaged, fault.File)
+			}
 		}
 	}
-	listed := v.report.DamagedFiles
-	slices.SortFunc(listed, func(a, b api.DamagedFile) int { return strings.Compare(a.URL, b.URL) })
-	v.report.MoreDamagedFiles = max(0, len(listed)-limits.ListedFiles)
-	v.report.DamagedFiles = listed[:len(listed)-v.report.MoreDamagedFiles]
 	return nil
 }
 
@@ -165,8 +161,8 @@ func (v *verifier) pass(ctx context.Context, windows []window, first bool) error
 	}
 	for _, s := range v.sides() {
 		// The first pass reads all files, for the rows that name no record.
-		files := slices.DeleteFunc(slices.Clone(s.Files), func(f *scan.File) bool { return !first && !spans.Touch(f) })
-		if err := v.noteRows(ctx, s, files, windows, first); err != nil {
+		wanted := func(f *scan.File) bool { return first || spans.Touch(f) }
+		if err := v.noteRows(ctx, s, wanted, windows, first); err != nil {
 			return err
 		}
 	}
@@ -183,13 +179,10 @@ func (v *verifier) pass(ctx context.Context, windows []window, first bool) error
 	return nil
 }
 
-func (v *verifier) noteRows(ctx context.Context, s *Side, files []*scan.File, windows []window, first bool) error {
-	progress := api.Progress{Stage: "reading the rows of " + s.Name}
-	for _, f := range files {
-		progress.Total += f.Live()
-	}
+func (v *verifier) noteRows(ctx context.Context, s *Side, wanted func(*scan.File) bool, windows []window, first bool) error {
+	progress := api.Progress{Stage: "reading the rows of " + s.Name, Total: s.Records}
 	v.Progress(progress)
-	return s.Rows(ctx, files, nil, func(r *scan.Row) error {
+	return s.Rows(ctx, wanted, nil, func(r *scan.Row) error {
 		if progress.Done++; progress.Done%4096 == 0 {
 			v.Progress(progress)
 		}

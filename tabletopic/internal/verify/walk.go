@@ -144,7 +144,7 @@ func (v *verifier) conclude() {
 	}
 	switch {
 	// A rollback brings stale rows back. Nothing else excuses them.
-	case len(v.damaged) > 0 || has(api.Lost, api.Duplicated, api.Unexpected, api.Unreadable) || has(api.Stale) && v.Main.Edited == 0:
+	case len(r.DamagedFiles) > 0 || has(api.Lost, api.Duplicated, api.Unexpected, api.Unreadable) || has(api.Stale) && v.Main.Edited == 0:
 		r.Verdict = api.Damaged
 	case has(api.Removed, api.Stale):
 		r.Verdict = api.Edited

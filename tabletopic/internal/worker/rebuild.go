@@ -194,13 +194,13 @@ func (x *rebuild) surveyTable(ctx context.Context, t *catalog.Table, count *api.
 		return nil, err
 	}
 	count.Before = old.count()
-	for f, fault := range old.damaged {
+	for _, f := range old.Faults {
 		// What is left of a corrupt file may be the only copy of rows that are not being rebuilt.
-		if !scan.Missing(fault) && !x.covers(f) {
+		if !scan.Missing(f.Err) && !x.covers(f.File) {
 			return nil, refuse("%s is corrupt, and may hold rows outside the range: rebuild partitions %d to %d, from %d to %d, to replace it",
 				f.FilePath(), f.Low.Partition, f.High.Partition, f.Low.Offset, f.High.Offset)
 		}
-		x.report.DroppedFiles = append(x.report.DroppedFiles, f.Describe(fault))
+		x.report.DroppedFiles = append(x.report.DroppedFiles, f.Describe())
 	}
 	return old, nil
 }

@@ -56,7 +56,7 @@ func (x *rebuild) findKeys(ctx context.Context, old *oldRows) (*rebuiltKeys, err
 	}
 	// Compaction spares each key's last record, which is enough unless that is a dead letter.
 	hasher := keys.Hasher{Write: x.target.want.Write}
-	err := old.Rows(ctx, old.Files, []string{scan.KeyColumn}, func(r *scan.Row) error {
+	err := old.Rows(ctx, x.spans.Touch, []string{scan.KeyColumn}, func(r *scan.Row) error {
 		if !x.spans.Has(r.Position) || r.Offset >= x.compacted[r.Partition] {
 			return nil
 		}
@@ -69,10 +69,7 @@ func (x *rebuild) findKeys(ctx context.Context, old *oldRows) (*rebuiltKeys, err
 		return nil, err
 	}
 
-	edit := &snapshot.Edit{}
-	for f := range old.damaged {
-		edit.Remove = append(edit.Remove, f.FilePath())
-	}
+	edit := &snapshot.Edit{Remove: slices.Collect(maps.Keys(old.Faults))}
 	k.recall = &superseder{
 		job: x.job, pendingCommit: &pendingCommit{edit: edit}, writing: x.target.want.Write,
 		files: map[string]snapshot.File{}, gone: deletes.Set{},
@@ -114,12 +111,12 @@ func (k *rebuiltKeys) follow(ctx context.Context, state *metadata.TableState) er
 	var letters *scan.Table
 	t, err := x.table(ctx, x.sides()[1])
 	if t != nil {
-		letters, err = scan.Open(ctx, t, later.Touch)
+		letters, err = scan.Open(ctx, t)
 	}
 	if err != nil {
 		return err
 	}
-	dead, err := verify.DeadOffsets(ctx, letters, int(x.topic.Partitions))
+	dead, err := verify.DeadOffsets(ctx, letters, later.Touch, int(x.topic.Partitions))
 	if err != nil {
 		return err
 	}

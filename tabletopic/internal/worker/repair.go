@@ -21,12 +21,13 @@ import (
 type Repairer struct {
 	cfg    Config
 	source catalog.Source
-	turn   chan struct{}
+	// turn is for verifying and rebuilding, and reading for dead letters.
+	turn, reading chan struct{}
 }
 
 // NewRepairer returns a repairer whose memory is cfg.Memory, beside any worker's.
 func NewRepairer(cfg Config, source catalog.Source) *Repairer {
-	return &Repairer{cfg: cfg, source: source, turn: make(chan struct{}, 1)}
+	return &Repairer{cfg: cfg, source: source, turn: make(chan struct{}, 1), reading: make(chan struct{}, 2)}
 }
 
 // repair is one verification or rebuild. Its job runs no steps, and has no
@@ -65,6 +66,12 @@ func (r *Repairer) await(ctx context.Context, progress func(api.Progress)) (func
 
 // DeadLetters returns up to n of the topic's latest.
 func (r *Repairer) DeadLetters(ctx context.Context, topic *metadata.Topic, n int) ([]api.DeadLetter, error) {
+	select {
+	case r.reading <- struct{}{}:
+		defer func() { <-r.reading }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	x, err := r.newRepair(topic, nil)
 	if err != nil {
 		return nil, err

@@ -3,6 +3,10 @@ package worker
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go"
 
 	"github.com/tarn/tarn/tabletopic/internal/catalog"
 	"github.com/tarn/tarn/tabletopic/internal/deletes"
@@ -17,27 +21,31 @@ import (
 type oldRows struct {
 	*scan.Table
 	rows deletes.Set
-	// damaged files may hold some, and cannot be read.
-	damaged map[*scan.File]error
+	// files are those with any of the rows. The table's Faults may have more.
+	files []*scan.File
 }
 
 func findOldRows(ctx context.Context, t *catalog.Table, spans scan.Spans) (*oldRows, error) {
-	table, err := scan.Open(ctx, t, spans.Touch)
+	table, err := scan.Open(ctx, t)
+	if err == nil {
+		err = table.Check(ctx, spans.Touch, func(*scan.File) {})
+	}
 	if err != nil {
 		return nil, err
 	}
-	old := &oldRows{Table: table, rows: deletes.Set{}}
-	if old.damaged, err = table.SetAside(ctx, func(*scan.File) {}); err != nil {
-		return nil, err
-	}
-	for f, fault := range old.damaged {
-		// The fault may be Tarn's, in reading what another engine wrote.
-		if !scan.Missing(fault) && !status.Ours(t, f.FilePath()) {
-			return nil, fmt.Errorf("%w: rewrite or remove that file with the engine that made it", fault)
+	for url, fault := range table.Faults {
+		if fault.ContentType() != iceberg.EntryContentData {
+			return nil, fmt.Errorf("%w: restore that file, without which deleted rows would return", fault.Err)
+		} else if !scan.Missing(fault.Err) && !status.Ours(t, url) { // the fault may be Tarn's, in reading it
+			return nil, fmt.Errorf("%w: rewrite or remove that file with the engine that made it", fault.Err)
 		}
 	}
-	return old, table.Rows(ctx, table.Files, nil, func(r *scan.Row) error {
+	old := &oldRows{Table: table, rows: deletes.Set{}}
+	return old, table.Rows(ctx, spans.Touch, nil, func(r *scan.Row) error {
 		if spans.Has(r.Position) {
+			if old.rows[r.File.FilePath()] == nil {
+				old.files = append(old.files, r.File)
+			}
 			old.rows.Add(r.File.FilePath(), r.Index)
 		}
 		return nil
@@ -76,27 +84,23 @@ func (j *job) replace(ctx context.Context, c *pendingCommit) error {
 	if err != nil {
 		return fmt.Errorf("find the rows that round %d rebuilds: %w", c.refs[0].Number, err)
 	}
-	for f := range old.damaged {
-		c.edit.Remove = append(c.edit.Remove, f.FilePath())
-	}
-	for _, f := range old.Files {
+	c.edit.Remove = slices.AppendSeq(c.edit.Remove, maps.Keys(old.Faults))
+	for _, f := range old.files {
 		url := f.FilePath()
-		switch rows := old.rows[url]; {
-		case rows == nil:
-		case int64(rows.GetCardinality()) == f.Count():
+		if int64(old.rows[url].GetCardinality()) == f.Count() {
 			c.edit.Remove = append(c.edit.Remove, url)
-		default:
-			_, spec, err := snapshot.Shape(c.base, f.SchemaID, int(f.SpecID()))
-			if err != nil {
-				return err
-			}
-			name := c.base.Dir.Name(layout.Data, c.id, uint32(len(c.edit.Add)))
-			file, err := deletes.Write(ctx, c.base.Bucket, name, deletes.Set{url: rows}, spec, f.Values())
-			if err != nil {
-				return err
-			}
-			c.edit.Add = append(c.edit.Add, snapshot.File{DataFile: file, SchemaID: f.SchemaID})
+			continue
 		}
+		_, spec, err := snapshot.Shape(c.base, f.SchemaID, int(f.SpecID()))
+		if err != nil {
+			return err
+		}
+		name := c.base.Dir.Name(layout.Data, c.id, uint32(len(c.edit.Add)))
+		file, err := deletes.Write(ctx, c.base.Bucket, name, deletes.Set{url: old.rows[url]}, spec, f.Values())
+		if err != nil {
+			return err
+		}
+		c.edit.Add = append(c.edit.Add, snapshot.File{DataFile: file, SchemaID: f.SchemaID})
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tarn/tarn/tabletopic/internal/keys"
 	"github.com/tarn/tarn/tabletopic/internal/rows"
 	"github.com/tarn/tarn/tabletopic/internal/scan"
+	"github.com/tarn/tarn/tabletopic/internal/snapshot"
 	"github.com/tarn/tarn/tabletopic/internal/status"
 	"github.com/tarn/tarn/tabletopic/internal/verify"
 )
@@ -87,7 +88,7 @@ func (x *repair) openSide(ctx context.Context, s side, noted metadata.TableSumma
 	}
 	opened.Expired, _ = strconv.ParseInt(t.Properties()["tarn.expired.before"], 10, 64) // absent until retention has acted
 	opened.Edited = status.VersionOf(t).After(noted, time.Now()).Edited
-	opened.Table, err = scan.Open(ctx, t, func(*scan.File) bool { return true })
+	opened.Table, err = scan.Open(ctx, t)
 	return opened, err
 }
 
@@ -103,7 +104,7 @@ func (x *repair) stillListed(ctx context.Context, damaged []api.DamagedFile) err
 	for _, s := range x.sides() {
 		t, err := x.table(ctx, s)
 		if err == nil && t != nil {
-			_, err = scan.Open(ctx, t, func(f *scan.File) bool { delete(unlisted, f.FilePath()); return false })
+			err = snapshot.Each(ctx, t.Bucket, t.CurrentSnapshot(), func(e snapshot.Entry) { delete(unlisted, e.FilePath()) })
 		}
 		if err != nil {
 			return err

@@ -13,8 +13,8 @@ import (
 // ExitEdited means that a table differs from its topic only where another engine changed it.
 const ExitEdited = 4
 
-// shownRanges is how many ranges of each kind are printed as text.
-const shownRanges = 20
+// shownItems is how many files, and ranges of each kind, are printed as text.
+const shownItems = 20
 
 // TableList writes a line for each table.
 func TableList(t *Table, all []api.TableStatus) {
@@ -111,11 +111,11 @@ func Verification(t *Table, v *api.Verification) {
 		t.Row("Left out", fmt.Sprintf("%d rows that are not from the topic", v.OtherRows))
 	}
 	t.Row("Verdict", v.Verdict)
-	for _, f := range v.DamagedFiles {
+	for _, f := range v.DamagedFiles[:min(len(v.DamagedFiles), shownItems)] {
 		t.Row("Damaged file", f.URL+" is "+f.Problem)
 	}
-	if v.MoreDamagedFiles > 0 {
-		t.Row("", fmt.Sprintf("and %d more", v.MoreDamagedFiles))
+	if more := len(v.DamagedFiles) - shownItems; more > 0 {
+		t.Row("", fmt.Sprintf("and %d more, which --json lists", more))
 	}
 	for _, f := range v.Findings {
 		t.Row()
@@ -123,11 +123,11 @@ func Verification(t *Table, v *api.Verification) {
 		if f.Kind == api.Superseded {
 			continue // they are the rule, and scattered
 		}
-		shown := f.Ranges[:min(len(f.Ranges), shownRanges)]
-		for _, r := range shown {
+		first := f.Ranges[:min(len(f.Ranges), shownItems)]
+		for _, r := range first {
 			t.Row("  " + rangeText(r))
 		}
-		if more := f.MoreRanges + int64(len(f.Ranges)-len(shown)); more > 0 {
+		if more := f.MoreRanges + int64(len(f.Ranges)-len(first)); more > 0 {
 			t.Row(fmt.Sprintf("  and %d more ranges; --json lists %d", more, len(f.Ranges)))
 		}
 	}
