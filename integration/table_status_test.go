@@ -75,6 +75,7 @@ func TestStatusNamesTheCauseOfAStall(t *testing.T) {
 	})
 	m := worker.Metrics()
 	require.Greater(t, m.Sum("tarn_table_lag_seconds", table), 3.0)
+	require.Positive(t, m.Sum("tarn_table_failed_commits_total", table))
 	for name, want := range map[string]float64{
 		"tarn_table_stalled": 1, "tarn_table_throttled": 1, "tarn_table_rows": 5, "tarn_table_files": 1,
 		"tarn_table_dead_letters": 1, "tarn_table_dead_letters_total": 1, "tarn_table_freshness_seconds": 1,

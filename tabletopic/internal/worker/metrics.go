@@ -37,7 +37,7 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 		commits:       counter("tarn_table_commits_total", "Snapshots that this worker added."),
 		rows:          counter("tarn_table_committed_rows_total", "Rows in those snapshots."),
 		collected:     counter("tarn_table_collected_files_total", "Files that this worker deleted because nothing needed them."),
-		failedCommits: counter("tarn_table_failed_commits_total", "Tries at committing rounds that ended in an error."),
+		failedCommits: counter("tarn_table_failed_commits_total", "Tries at getting records into the table that failed, in conversion or in the commit."),
 		deadLetters:   counter("tarn_table_dead_letters_total", "Dead letters that this worker committed."),
 		hot:           gauge("tarn_table_hot_rounds", "Rounds that wait out tarn.table.hot.ms."),
 		failing:       gauge("tarn_table_failing", "1 while a step keeps failing; `tarn table status` has the reason.", "step"),
@@ -61,7 +61,8 @@ func (m *Metrics) observe(table, step string, err error, committer bool) {
 	failed, failing := m.failedCommits.WithLabelValues(table), 0.0
 	m.deadLetters.WithLabelValues(table)
 	if err != nil {
-		if failing = 1; step == "commit" {
+		// A catalog that is down stops a round before it gets as far as its commit.
+		if failing = 1; step == "commit" || step == "convert" {
 			failed.Inc()
 		}
 	}
