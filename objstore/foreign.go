@@ -42,10 +42,11 @@ func (c Config) provider() (credentials.Provider, error) {
 var foreignTransport = sync.OnceValues(func() (*http.Transport, error) { return minio.DefaultTransport(true) })
 
 // OpenForeign returns a whole S3 bucket that is not the cluster's, at c's
-// endpoint and region, with the keys or else with c's credentials. It makes no
-// call, since the keys may open only one folder.
+// endpoint and region and with its encryption, with the keys or else with c's
+// credentials. It makes no call, since the keys may open only one folder.
 func OpenForeign(name string, c Config, keys *Keys) (Bucket, error) {
-	b := &s3{name: name, patience: limits.BucketCall}
+	encryption, encryptionErr := c.encryption()
+	b := &s3{name: name, encryption: encryption, patience: limits.BucketCall}
 	host, secure, endpointErr := parseEndpoint(c.Endpoint)
 	transport, transportErr := foreignTransport()
 	var provider credentials.Provider
@@ -57,7 +58,7 @@ func OpenForeign(name string, c Config, keys *Keys) (Bucket, error) {
 			AccessKeyID: keys.ID, SecretAccessKey: keys.Secret, SessionToken: keys.SessionToken, SignerType: credentials.SignatureV4,
 		}}
 	}
-	if err = cmp.Or(s3utils.CheckValidBucketName(name), endpointErr, transportErr, err); err == nil {
+	if err = cmp.Or(s3utils.CheckValidBucketName(name), encryptionErr, endpointErr, transportErr, err); err == nil {
 		b.core, err = minio.NewCore(host, &minio.Options{
 			Creds: credentials.New(provider), Secure: secure, Transport: transport, MaxRetries: 5,
 			Region: cmp.Or(strings.TrimSpace(c.Region), os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tarn/tarn/internal/access"
+	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/objstore"
 	"github.com/tarn/tarn/tabletopic/internal/catalog"
@@ -69,18 +70,16 @@ const (
 
 // tidy deals with the tables of deleted topics until ctx ends, whenever the
 // writer is the oldest table worker. It is safe for two to do so at once.
-func (c *Catalog) tidy(ctx context.Context, writer *metadata.Writer) {
+func (c *Catalog) tidy(ctx context.Context, writer ids.Writer) {
 	var logged time.Time
 	for rest := leastTidyRest; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-writer.Done():
-			return
 		case <-time.After(rest):
 		}
 		if slices.ContainsFunc(c.store.Writers(), func(w metadata.WriterInfo) bool {
-			return w.Role == metadata.RoleTable && w.Active() && w.ID < writer.ID()
+			return w.Role == metadata.RoleTable && w.Active() && w.ID < writer
 		}) {
 			continue
 		}

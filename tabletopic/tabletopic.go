@@ -43,8 +43,10 @@ func RunWorker(ctx context.Context, t *Tables) error {
 		writer, err := cfg.Store.Register(ctx, metadata.Identity{Role: metadata.RoleTable}, 0)
 		if err == nil {
 			var tidying sync.WaitGroup
-			tidying.Go(func() { cfg.Catalog.tidy(ctx, writer) })
-			worker.Run(ctx, t.run, writer, cfg.Catalog.source.As(writer))
+			working, stop := context.WithCancel(ctx)
+			tidying.Go(func() { cfg.Catalog.tidy(working, writer.ID()) })
+			worker.Run(working, t.run, writer, cfg.Catalog.source.As(writer))
+			stop()
 			tidying.Wait()
 			err = leave(ctx, writer)
 		}

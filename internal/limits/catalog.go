@@ -6,6 +6,12 @@ import "time"
 const (
 	// CatalogRequest bounds the body of a request to the built-in catalog.
 	CatalogRequest = 4 * MiB
+	// CatalogRequestDepth bounds the nesting of its JSON, whose cost to read grows with that.
+	CatalogRequestDepth = 256
+	// CatalogChanges is how many such requests a process works on at once. Others wait, with their bodies unread.
+	CatalogChanges = 4
+	// CatalogRequestTime is how long a body may take to arrive, once its turn has come.
+	CatalogRequestTime = 30 * time.Second
 	// CatalogMetadata bounds a table's metadata as an engine commits it, and an outside catalog's reply.
 	CatalogMetadata = 16 * MiB
 	// CatalogTables is how many tables may be in the built-in catalog when an engine adds one.

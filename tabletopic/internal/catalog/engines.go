@@ -56,6 +56,10 @@ func (c *Builtin) publishFor(ctx context.Context, pointer *metadata.TablePointer
 	} else if len(data) > limits.CatalogMetadata {
 		return nil, fmt.Errorf("%w: the table's metadata would pass the limit of %d bytes; expire some snapshots", errInvalid, limits.CatalogMetadata)
 	}
+	// What cannot be read back would leave the table beyond any further commit.
+	if meta, err = table.ParseMetadataBytes(data); err != nil {
+		return nil, fmt.Errorf("%w: %w", errInvalid, err)
+	}
 	pointer.Metadata = VersionName(dirOf(pointer), meta.LastSequenceNumber())
 	if err := c.bucket.Put(ctx, pointer.Metadata, data); err != nil {
 		return nil, err

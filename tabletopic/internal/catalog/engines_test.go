@@ -209,6 +209,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 	f.post(shopOrders, `{"requirements":[{"type":"assert-luck"}]}`, http.StatusBadRequest, "assert-luck")
 	f.post(shopOrders, `{"updates":[`, http.StatusBadRequest, "unexpected end")
 	f.post(shopOrders, strings.Repeat(" ", limits.CatalogRequest+1), http.StatusRequestEntityTooLarge, "limit")
+	f.post(shopTables, strings.Repeat("[", limits.CatalogRequestDepth+1), http.StatusRequestEntityTooLarge, "nesting")
 	f.post(shopTables, `{"name":"t"}`, http.StatusBadRequest, "needs a schema")
 	f.post(shopTables, `{"name":"../t","schema":`+oneColumn+`}`, http.StatusBadRequest, "letters, digits")
 	f.post("/v1/namespaces/shop/properties", fmt.Sprintf(`{"updates":{"k":%q}}`, strings.Repeat("x", limits.NamespaceProperties)), http.StatusBadRequest, "limit")

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -22,6 +21,7 @@ import (
 // concerns is known only once its table's name has been looked up.
 func NewAPI(catalog *Builtin, root string, config map[string]string) access.API {
 	a := &api{Builtin: catalog, config: config}
+	turns := make(chan struct{}, limits.CatalogChanges)
 	routes := []access.Route{
 		{Pattern: "GET " + root + "/v1/config", Needs: access.LoggedIn, Handler: endpoint(a.loadConfig)},
 		{Pattern: root + "/", Needs: access.LoggedIn, Handler: endpoint(unsupported)},
@@ -45,7 +45,11 @@ func NewAPI(catalog *Builtin, root string, config map[string]string) access.API 
 		{"DELETE", "/namespaces/{namespace}/tables/{table}", a.dropTable},
 		{"POST", "/tables/rename", a.renameTable},
 	} {
-		routes = append(routes, access.Route{Pattern: route.method + " " + root + "/v1" + route.path, Needs: access.LoggedIn, Handler: route.serve})
+		var handler http.Handler = route.serve
+		if route.method == http.MethodPost {
+			handler = inTurn(turns, handler)
+		}
+		routes = append(routes, access.Route{Pattern: route.method + " " + root + "/v1" + route.path, Needs: access.LoggedIn, Handler: handler})
 		a.endpoints = append(a.endpoints, route.method+" /v1/{prefix}"+route.path)
 	}
 	return access.API{Routes: routes, Refuse: func(w http.ResponseWriter, status int, message string) {
@@ -100,20 +104,6 @@ func tableName(kind error, namespace, table string) (string, error) {
 	}
 	table, err = namespaceName(kind, table)
 	return namespace + "." + table, err
-}
-
-func decode(r *http.Request, into any) error {
-	body, err := io.ReadAll(io.LimitReader(r.Body, limits.CatalogRequest+1))
-	if len(body) > limits.CatalogRequest {
-		return fmt.Errorf("%w of %d bytes", errTooLarge, limits.CatalogRequest)
-	}
-	if err == nil {
-		err = json.Unmarshal(body, into)
-	}
-	if err != nil {
-		return fmt.Errorf("%w: %w", errInvalid, err)
-	}
-	return nil
 }
 
 // endpoint answers with JSON, or with no content where it returns nil.

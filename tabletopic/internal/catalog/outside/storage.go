@@ -97,6 +97,10 @@ func (s *storage) open(bucket string, vended map[string]string) (b objstore.Buck
 		return b, expires, err
 	}
 	cfg.Endpoint = cmp.Or(vended["s3.endpoint"], cfg.Endpoint)
+	// The keys would not open Tarn's own KMS key.
+	if cfg.Encryption, cfg.EncryptionKey = vended["s3.sse.type"], vended["s3.sse.key"]; cfg.Encryption == "none" {
+		cfg.Encryption, cfg.EncryptionKey = "", ""
+	}
 	if ms, err := strconv.ParseInt(vended["s3.session-token-expires-at-ms"], 10, 64); err == nil {
 		expires = time.UnixMilli(ms)
 	}
