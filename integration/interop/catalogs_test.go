@@ -28,16 +28,6 @@ import (
 	h "github.com/tarn/tarn/integration/internal/harness"
 )
 
-// through reads a cluster's tables from another catalog, and their files from any bucket.
-type through struct {
-	h.Tarn
-	url    string
-	bucket *h.Bucket
-}
-
-func (v through) URL() string       { return v.url }
-func (v through) Bucket() *h.Bucket { return v.bucket }
-
 func gone(tarn h.Tarn, table string) error {
 	if _, err := h.LoadTable(tarn, table); err == nil || !strings.Contains(err.Error(), "404") {
 		return fmt.Errorf("%s is still there: %v", table, err)
@@ -140,7 +130,7 @@ func TestIcebergsOwnRESTCatalog(t *testing.T) {
 		file, network := filepath.Join(t.TempDir(), "secret"), h.NewHTTPProxy(t, "http://"+addr)
 		require.NoError(t, os.WriteFile(file, []byte(secret+"\n"), 0o600))
 		tarn := h.Dev(t, "--catalog="+network.URL, "--catalog-client-id=tarn", "--catalog-client-secret-file="+file, "--gc-grace=1s")
-		view := through{tarn, direct.URL, tarn.Bucket()}
+		view := h.Through(tarn, direct.URL, tarn.Bucket())
 
 		h.CreateTopic(t, tarn, "typed", 1, h.RawTable().With("tarn.table.mode", "json").With("tarn.table.name", "shop.typed").
 			With("tarn.table.partition.by", "kind").With("tarn.table.hot.ms", "0"))
@@ -211,7 +201,7 @@ func testVendedKeys(t *testing.T, catalog, direct string, lake *h.Bucket) {
 	// Tarn's own keys lead nowhere.
 	tarn := h.DevOn(t, h.FolderBucket(t), "--s3-endpoint=http://"+h.FreeAddr(t), "--gc-grace=1s",
 		"--catalog="+gateway.URL, "--catalog-sigv4=s3tables", "--catalog-warehouse=arn:aws:s3tables:us-east-1:1:bucket/lake")
-	view := through{tarn, direct, lake}
+	view := h.Through(tarn, direct, lake)
 	h.CreateTopic(t, tarn, "away", 2, h.RawTable().With("tarn.table.name", "far.away").With("tarn.table.hot.ms", "0").With("tarn.table.drop.with.topic", "true"))
 	load := h.StartLoad(t, tarn, "away", h.LoadConfig{Rate: 200})
 	h.Eventually(t, "the keys to be renewed", func() error { return h.AtLeast(vended.Load(), 3) })
@@ -272,7 +262,7 @@ func TestGlue(t *testing.T) {
 
 	var signed recorder
 	fault := unreliable(func(r *http.Request) bool { return r.Header.Get("X-Amz-Target") != "AWSGlue.GetTable" })
-	liveAndDie(t, tarn, through{tarn, asREST.URL, tarn.Bucket()}, network, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	liveAndDie(t, tarn, h.Through(tarn, asREST.URL, tarn.Bucket()), network, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		signed.note(r)
 		fault(w, r, next)
 	}, func(rows int) {
