@@ -39,6 +39,29 @@ type Edit struct {
 // Edits of topics that are gone are skipped. After an error any of the edits
 // may have been applied, or may yet be, so each must be safe to repeat.
 func (w *Writer) Swap(ctx context.Context, objects []ids.Object, edits []Edit) error {
+	return w.swap(ctx, objects, edits, nil)
+}
+
+// ErrSwapped means that a table's round has been swapped already.
+var ErrSwapped = errors.New("the round has been swapped")
+
+// SwapRounds is Swap for edits that refer to the files of a table's rounds from
+// first on. However late they arrive, they apply only while etcd lists those
+// rounds, which is what keeps the files from the collector.
+func (w *Writer) SwapRounds(ctx context.Context, key TableKey, first int64, edits []Edit) error {
+	return w.swap(ctx, nil, edits, func() (clientv3.Cmp, error) {
+		state, err := w.store.TableState(ctx, key)
+		if err == nil && (state.Swapped >= first || state.LastRound < first) {
+			err = ErrSwapped
+		}
+		return unchanged(key.key(), state.revision), err
+	})
+}
+
+// A guard gives one more condition, just before each transaction. It may be nil.
+type guard func() (clientv3.Cmp, error)
+
+func (w *Writer) swap(ctx context.Context, objects []ids.Object, edits []Edit, also guard) error {
 	for chunk := range slices.Chunk(edits, swapChunk) {
 		for attempt := 0; len(chunk) > 0; attempt++ {
 			if attempt == swapAttempts {
@@ -47,7 +70,7 @@ func (w *Writer) Swap(ctx context.Context, objects []ids.Object, edits []Edit) e
 			// An edit that changes nothing compares nothing, so it must not see a stale log.
 			err := w.store.Sync(ctx)
 			if err == nil {
-				chunk, err = w.trySwap(ctx, objects, chunk)
+				chunk, err = w.trySwap(ctx, objects, chunk, also)
 			}
 			if err != nil {
 				return err
@@ -58,7 +81,7 @@ func (w *Writer) Swap(ctx context.Context, objects []ids.Object, edits []Edit) e
 }
 
 // trySwap returns the edits that lost a comparison.
-func (w *Writer) trySwap(ctx context.Context, objects []ids.Object, edits []Edit) (lost []Edit, err error) {
+func (w *Writer) trySwap(ctx context.Context, objects []ids.Object, edits []Edit, also guard) (lost []Edit, err error) {
 	var logs []*Log
 	var applied []Edit
 	for _, edit := range edits {
@@ -83,6 +106,13 @@ func (w *Writer) trySwap(ctx context.Context, objects []ids.Object, edits []Edit
 	var revision int64
 	for len(logs) > 0 {
 		n, conditions, ops := nextTxn(logs)
+		if len(ops) > 0 && also != nil {
+			condition, err := also()
+			if err != nil {
+				return nil, err
+			}
+			conditions = append(conditions, condition)
+		}
 		if len(ops) > 0 {
 			at, err := w.commit(ctx, "checkpoint", objects, conditions, ops...)
 			if errors.Is(err, ErrConflict) {

@@ -48,10 +48,17 @@ func (f *folder) Put(ctx context.Context, name string, parts ...[]byte) error {
 	if err := errors.Join(checkName(name), ctx.Err()); err != nil {
 		return err
 	}
-	return failure(f, "write", name, f.put(f.path(name), parts))
+	return failure(f, "write", name, f.put(f.path(name), func(w io.Writer) error {
+		for _, p := range parts {
+			if _, err := w.Write(p); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
 }
 
-func (f *folder) put(target string, parts [][]byte) error {
+func (f *folder) put(target string, write func(io.Writer) error) error {
 	dir := filepath.Dir(target)
 	f.making.Lock()
 	err := makeDir(dir, f.root)
@@ -60,7 +67,7 @@ func (f *folder) put(target string, parts [][]byte) error {
 		return err
 	}
 	upload := target + uploadMark + rand.Text()[:8]
-	if err = writeFile(upload, parts); err == nil {
+	if err = writeFile(upload, write); err == nil {
 		err = os.Rename(upload, target)
 	}
 	if err != nil {
@@ -70,17 +77,14 @@ func (f *folder) put(target string, parts [][]byte) error {
 	return syncDir(dir)
 }
 
-func writeFile(name string, parts [][]byte) error {
+func writeFile(name string, write func(io.Writer) error) error {
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err
 	}
 	// Small batches share a system call; large ones go past the buffer.
 	w := bufio.NewWriterSize(file, 64*limits.KiB)
-	for _, p := range parts {
-		_, _ = w.Write(p) // Flush reports the first error
-	}
-	return errors.Join(w.Flush(), file.Sync(), file.Close())
+	return errors.Join(write(w), w.Flush(), file.Sync(), file.Close())
 }
 
 // makeDir durably creates dir and its parents, but not floor: a bucket whose
@@ -187,7 +191,7 @@ func (f *folder) List(ctx context.Context, prefix string, fn func(Info) error) e
 		if err != nil {
 			return failure(f, "list", prefix, err)
 		}
-		return fn(Info{Name: name, Size: info.Size()})
+		return fn(Info{Name: name, Size: info.Size(), Modified: info.ModTime()})
 	})
 }
 

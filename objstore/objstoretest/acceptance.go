@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"testing"
+	"testing/iotest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -13,6 +17,7 @@ import (
 	"github.com/tarn/tarn/internal/batch"
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/objstore"
 )
 
@@ -28,6 +33,7 @@ type Backend struct {
 func Run(t *testing.T, backend Backend) {
 	for name, check := range map[string]func(*testing.T, objstore.Bucket){
 		"parts are joined and ranges are exact": checkRanges,
+		"an upload is whole or absent":          checkUpload,
 		"absence is told from failure":          checkAbsence,
 		"names are kept as written":             checkNames,
 		"names cannot escape":                   checkEscapes,
@@ -74,6 +80,25 @@ func checkRanges(t *testing.T, b objstore.Bucket) {
 	got, err := b.Get(ctx, "empty", 0, -1)
 	require.NoError(t, err)
 	require.Empty(t, got)
+}
+
+func checkUpload(t *testing.T, b objstore.Bucket) {
+	ctx := t.Context()
+	long := make([]byte, limits.UploadPart+100)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(long)
+	for _, size := range []int{0, 100, limits.UploadPart, len(long)} {
+		broken := io.MultiReader(bytes.NewReader(long[:size]), iotest.ErrReader(ErrInjected))
+		require.ErrorIs(t, b.Upload(ctx, "broken", broken), ErrInjected)
+		require.NoError(t, b.Upload(ctx, "whole", bytes.NewReader(long[:size])))
+		got, err := b.Get(ctx, "whole", 0, -1)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(long[:size], got), size)
+	}
+	require.NoError(t, b.List(ctx, "", func(info objstore.Info) error {
+		require.Equal(t, "whole", info.Name)
+		require.WithinDuration(t, time.Now(), info.Modified, time.Hour)
+		return nil
+	}))
 }
 
 func checkAbsence(t *testing.T, b objstore.Bucket) {

@@ -6,6 +6,8 @@ package objstoretest
 import (
 	"context"
 	"errors"
+	"io"
+	"math"
 	"sync"
 	"testing"
 
@@ -122,6 +124,15 @@ func (f *Faulty) Put(ctx context.Context, name string, parts ...[]byte) error {
 			bytes += len(p)
 		}
 		return bytes, f.Bucket.Put(ctx, name, parts...)
+	})
+}
+
+// Upload implements objstore.Bucket. It counts as a Put.
+func (f *Faulty) Upload(ctx context.Context, name string, body io.Reader) error {
+	return f.do(Put, name, func(Fault) (int, error) {
+		counted := &io.LimitedReader{R: body, N: math.MaxInt64}
+		err := f.Bucket.Upload(ctx, name, counted)
+		return int(math.MaxInt64 - counted.N), err
 	})
 }
 

@@ -48,13 +48,14 @@ type Summary struct {
 	Stats
 }
 
-// Writer makes one file, in memory.
+// Writer makes one file. It holds in memory whatever has not been taken.
 type Writer struct {
 	layout     *columns.Layout
 	converters []converter
 	tallies    []tally
 	parquet    *parquet.GenericWriter[any]
 	out        bytes.Buffer
+	taken      int64
 	blocks     []Block
 	summary    Summary
 	values     []parquet.Value
@@ -86,7 +87,17 @@ func (w *Writer) begin(b *columns.Buffer, rows []Row) {
 
 // WriteGroup adds a row group. The rows follow the earlier ones in order of position.
 func (w *Writer) WriteGroup(b *columns.Buffer, rows []Row) error {
-	if w.parquet == nil {
+	if err := w.WriteBlocks(b, rows); err != nil || w.parquet == nil {
+		return err
+	}
+	return w.parquet.Flush()
+}
+
+// WriteBlocks is WriteGroup that leaves the row group open for more.
+func (w *Writer) WriteBlocks(b *columns.Buffer, rows []Row) error {
+	if len(rows) == 0 {
+		return nil
+	} else if w.parquet == nil {
 		w.begin(b, rows)
 	}
 	blocks := cut(rows)
@@ -105,7 +116,23 @@ func (w *Writer) WriteGroup(b *columns.Buffer, rows []Row) error {
 		}
 		w.blocks = append(w.blocks, entry)
 	}
-	return w.parquet.Flush()
+	return nil
+}
+
+// Buffered returns about how many bytes of the file have not been taken.
+func (w *Writer) Buffered() int {
+	if w.parquet == nil {
+		return 0
+	}
+	return int(w.parquet.Size() - w.taken)
+}
+
+// TakeGroup ends the row group, and returns the file's bytes up to there. They
+// are valid until the next call of any method.
+func (w *Writer) TakeGroup() ([]byte, error) {
+	err := w.parquet.Flush()
+	w.taken += int64(w.out.Len())
+	return w.out.Next(w.out.Len()), err
 }
 
 func cut(rows []Row) (blocks [][]Row) {
@@ -149,7 +176,7 @@ func (w *Writer) count(r *Row) {
 	s.Rows++
 }
 
-// Finish returns the file, which must have a row group. Its rows name no form but these.
+// Finish returns the rest of the file, which must have a row. Its rows name no form but these.
 func (w *Writer) Finish(forms []Form) ([]byte, Summary, error) {
 	index, err := (&Index{Columns: w.layout.Root, Forms: forms, Blocks: w.blocks}).encode()
 	if err != nil {
@@ -170,7 +197,7 @@ func (w *Writer) Finish(forms []Form) ([]byte, Summary, error) {
 	data = append(data[:len(data)-8-int(binary.LittleEndian.Uint32(data[len(data)-8:]))], encoded...)
 	data = append(binary.LittleEndian.AppendUint32(data, uint32(len(encoded))), "PAR1"...)
 
-	w.summary.Size, w.summary.Stats = int64(len(data)), w.stats(footer)
+	w.summary.Size, w.summary.Stats = w.taken+int64(len(data)), w.stats(footer)
 	return data, w.summary, nil
 }
 

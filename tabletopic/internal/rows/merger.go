@@ -91,7 +91,7 @@ func (m *merger) each(ctx context.Context, fn func(r *record, size int) bool) er
 
 func (m *merger) load(ctx context.Context, r *run, files int) error {
 	index := r.file.BlockAt(r.row)
-	// Reading ahead stops at the end of the partitions that are wanted.
+	// A replay goes on into the next extent, which after a merge is in the same file.
 	last := r.file.Blocks[r.file.BlockAt(r.end-1)].Last.Partition
 	if m.from.Partition == m.to.Partition {
 		last = m.from.Partition

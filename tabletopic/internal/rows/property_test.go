@@ -61,6 +61,9 @@ func forEachHistory(t *testing.T, by []partitioning, play func(f *fixture, r *ra
 
 				// Only the files are left: no schema, and no catalog.
 				clear(registry.IDs)
+				if seed%2 == 1 {
+					f.merge()
+				}
 				f.table = Table{}
 				f.requireExact()
 			})

@@ -132,7 +132,13 @@ func (r *Reader) Read(ctx context.Context, partition int32, e extent.Extent, off
 		}
 	}
 	var out batcher
-	err = m.each(ctx, func(rec *record, size int) bool { return out.add(rec, size, maxBytes) })
+	// Once a range has been rebuilt and files merged, two of them may hold the same record.
+	previous := int64(-1)
+	err = m.each(ctx, func(rec *record, size int) bool {
+		again := rec.Offset == previous
+		previous = rec.Offset
+		return again || out.add(rec, size, maxBytes)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -18,9 +18,9 @@ type planCache = datafile.Cache[uint64, *plan]
 // finish returns a file once every record has been rebuilt from it. It may
 // become the only copy, so a fault in writing must show while there is another.
 func finish(ctx context.Context, w *datafile.Writer, forms map[uint64]datafile.Form, plans *planCache) ([]byte, datafile.Summary, error) {
-	data, summary, err := w.Finish(slices.SortedFunc(maps.Values(forms), func(a, b datafile.Form) int { return cmp.Compare(a.ID, b.ID) }))
+	data, summary, err := w.Finish(sortedForms(forms))
 	if err == nil {
-		err = verify(ctx, data, plans)
+		err = verify(ctx, datafile.NewSource(inMemory(data), 4*limits.MiB), Stored{"the new file", int64(len(data))}, plans)
 	}
 	if err != nil {
 		// Not wrapped: nothing that is stored is damaged.
@@ -29,8 +29,12 @@ func finish(ctx context.Context, w *datafile.Writer, forms map[uint64]datafile.F
 	return data, summary, nil
 }
 
-func verify(ctx context.Context, data []byte, plans *planCache) error {
-	df, err := datafile.NewSource(inMemory(data), 4*limits.MiB).Open(ctx, "the new file", int64(len(data)))
+func sortedForms(forms map[uint64]datafile.Form) []datafile.Form {
+	return slices.SortedFunc(maps.Values(forms), func(a, b datafile.Form) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+func verify(ctx context.Context, source *datafile.Source, stored Stored, plans *planCache) error {
+	df, err := source.Open(ctx, stored.Path, stored.Size)
 	if err != nil {
 		return err
 	}
@@ -40,7 +44,7 @@ func verify(ctx context.Context, data []byte, plans *planCache) error {
 	}
 	buffer := columns.NewBuffer(f.Layout)
 	for i := range f.Blocks {
-		if _, err := f.rebuild(ctx, i, i+1, buffer); err != nil {
+		if _, err := f.rebuild(ctx, i, len(f.Blocks), buffer); err != nil {
 			return err
 		}
 	}

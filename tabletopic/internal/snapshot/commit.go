@@ -71,10 +71,7 @@ func Build(ctx context.Context, base *catalog.Table, id ids.Object, edit Edit) (
 	if base.Version() != FormatVersion {
 		return catalog.Change{}, fmt.Errorf("the table has Iceberg format %d, and Tarn writes only %d", base.Version(), FormatVersion)
 	}
-	c := &commit{base: base, id: id, sequence: base.LastSequenceNumber(), refs: map[string]int64{}}
-	for name, ref := range base.Refs() {
-		c.refs[name] = ref.SnapshotID
-	}
+	c := newCommit(base, id)
 	requirements := c.requirements()
 
 	main, err := c.begin(ctx, base.CurrentSnapshot())
@@ -103,6 +100,13 @@ func Build(ctx context.Context, base *catalog.Table, id ids.Object, edit Edit) (
 	return catalog.Change{Object: id, Requirements: requirements, Updates: c.updates}, nil
 }
 
+// Due reports whether there is anything to do for an edit that names no file and no property. It reads nothing.
+func Due(base *catalog.Table, edit Edit) bool {
+	c := newCommit(base, ids.Object{})
+	c.updateTag(edit.Stream)
+	return len(c.updates)+len(c.expired(edit.ExpireBefore)) > 0
+}
+
 // commit is a change that is being built.
 type commit struct {
 	base    *catalog.Table
@@ -112,6 +116,14 @@ type commit struct {
 	sequence int64
 	refs     map[string]int64
 	added    int
+}
+
+func newCommit(base *catalog.Table, id ids.Object) *commit {
+	c := &commit{base: base, id: id, sequence: base.LastSequenceNumber(), refs: map[string]int64{}}
+	for name, ref := range base.Refs() {
+		c.refs[name] = ref.SnapshotID
+	}
+	return c
 }
 
 // requirements hold every ref in place, since expiry must not take a snapshot that one has moved to.

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -48,7 +49,7 @@ func (c *commit) expired(cutoff time.Time) (old []int64) {
 	kept := inOrder(c.base.Metadata)
 	replaced := replacedAt(c.base.Metadata, kept)
 	if current := c.base.CurrentSnapshot(); current != nil {
-		replaced[current.SnapshotID] = time.Now().UnixMilli()
+		replaced[current.SnapshotID] = math.MaxInt64 // by this commit, if at all
 	}
 	kept = slices.DeleteFunc(kept, func(s table.Snapshot) bool {
 		if replaced[s.SnapshotID] >= cutoff.UnixMilli() || slices.Contains(named, s.SnapshotID) {

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"github.com/twmb/avro/ocf"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarn/tarn/objstore"
@@ -159,7 +161,7 @@ func decodeManifest(file iceberg.ManifestFile, data []byte) (*manifest, error) {
 	}
 	defer func() { _ = r.Close() }() // it reads from memory
 	m := &manifest{shape: shape{content: file.ManifestContent()}}
-	if m.schema, err = r.Schema(); err != nil {
+	if m.schema, err = headerSchema(data); err != nil {
 		return nil, err
 	}
 	spec, err := r.PartitionSpec()
@@ -176,6 +178,18 @@ func decodeManifest(file iceberg.ManifestFile, data []byte) (*manifest, error) {
 			m.entries = append(m.entries, e)
 		}
 	}
+}
+
+// headerSchema returns the schema in a manifest's header. iceberg-go insists on the
+// key schema-id beside it, which Iceberg's Java library does not write.
+func headerSchema(manifest []byte) (*iceberg.Schema, error) {
+	header, err := ocf.NewReader(bytes.NewReader(manifest))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = header.Close() }() // it reads from memory
+	schema := new(iceberg.Schema)
+	return schema, json.Unmarshal(header.Metadata()["schema"], schema)
 }
 
 // manifestsOf returns those of a snapshot's manifests that list a live file.

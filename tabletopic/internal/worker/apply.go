@@ -48,6 +48,9 @@ func (s side) filesOf(r *round.Round) []round.File {
 
 // concerns reports whether a round may change the table.
 func (s side) concerns(r *round.Round) bool {
+	if r.Merge != nil {
+		return r.Merge.DeadLetters == s.deadLetters
+	}
 	return len(s.filesOf(r)) > 0 || r.Rebuild || r.Keyed && !s.deadLetters
 }
 
@@ -55,22 +58,15 @@ func (s side) concerns(r *round.Round) bool {
 func (j *job) apply(ctx context.Context, s side, b *roundBatch) error {
 	if !slices.ContainsFunc(b.rounds, s.concerns) {
 		return nil
+	} else if b.rounds[0].Merge != nil {
+		return j.applyMerge(ctx, s, b)
 	}
 	err := j.change(ctx, s, b.shared, func(ctx context.Context, c *pendingCommit) error {
-		has, err := lastRound(c.base)
-		c.refs = after(b.refs, has)
-		if c.rounds = b.rounds[len(b.refs)-len(c.refs):]; err != nil || !slices.ContainsFunc(c.rounds, s.concerns) {
+		if lacks, err := c.take(b); err != nil || !lacks {
 			return err
 		}
-		c.edit.Properties[roundProperty] = strconv.FormatInt(c.refs[len(c.refs)-1].Number, 10)
-		for i, r := range c.rounds {
-			for _, f := range s.filesOf(r) {
-				file, err := decodeFile(c.base, f)
-				if err != nil {
-					return fmt.Errorf("round %d of %s: %w", c.refs[i].Number, s.name, err)
-				}
-				c.edit.Add = append(c.edit.Add, file)
-			}
+		if err := c.addFiles(); err != nil {
+			return err
 		}
 		for _, amend := range j.amendments() {
 			if err := amend(ctx, c); err != nil {
@@ -85,14 +81,54 @@ func (j *job) apply(ctx context.Context, s side, b *roundBatch) error {
 	return err
 }
 
-// change commits what prepare puts in the edit, and starts again while others
-// get in between. Every commit also expires snapshots and, if the table is
-// shared, keeps the stream's files within reach.
+// take makes the commit one of the rounds that the table lacks, and reports whether there are any.
+func (c *pendingCommit) take(b *roundBatch) (lacks bool, err error) {
+	has, err := lastRound(c.base)
+	c.refs = after(b.refs, has)
+	if c.rounds = b.rounds[len(b.refs)-len(c.refs):]; err != nil || !slices.ContainsFunc(c.rounds, c.side.concerns) {
+		return false, err
+	}
+	c.edit.Properties[roundProperty] = strconv.FormatInt(c.refs[len(c.refs)-1].Number, 10)
+	return true, nil
+}
+
+func (c *pendingCommit) addFiles() error {
+	for i, r := range c.rounds {
+		for _, f := range c.side.filesOf(r) {
+			file, err := decodeFile(c.base, f)
+			if err != nil {
+				return fmt.Errorf("round %d of %s: %w", c.refs[i].Number, c.side.name, err)
+			}
+			c.edit.Add = append(c.edit.Add, file)
+		}
+	}
+	return nil
+}
+
+// routine returns what every commit does: it expires snapshots and, if the
+// table is shared, keeps the stream's files within reach.
+func (j *job) routine(base *catalog.Table, shared bool, now time.Time) snapshot.Edit {
+	edit := snapshot.Edit{Properties: iceberg.Properties{}}
+	if topic := j.view.Load().topic; topic != nil {
+		edit.ExpireBefore = now.Add(-millis(topic.Settings.Table.HistoryMs))
+	}
+	if shared && !base.Elsewhere {
+		edit.Stream = &snapshot.Stream{}
+	}
+	return edit
+}
+
+// commitAttempts is how often a refused commit is tried again without a pause.
+const commitAttempts = 8
+
+// change commits what prepare puts in the edit, and starts again while others get in between.
 func (j *job) change(ctx context.Context, s side, shared bool, prepare amendment) (err error) {
 	j.committing.Lock()
 	defer j.committing.Unlock()
-	for err = catalog.ErrConflict; errors.Is(err, catalog.ErrConflict); {
-		err = j.tryChange(ctx, s, shared, prepare)
+	for range commitAttempts {
+		if err = j.tryChange(ctx, s, shared, prepare); !errors.Is(err, catalog.ErrConflict) {
+			break
+		}
 	}
 	return err
 }
@@ -104,14 +140,8 @@ func (j *job) tryChange(ctx context.Context, s side, shared bool, prepare amendm
 	}
 	j.saw(s, base)
 	started := time.Now()
-	c := &pendingCommit{side: s, base: base, id: j.writer.NewObject(), edit: &snapshot.Edit{Properties: iceberg.Properties{}}}
+	c := &pendingCommit{side: s, base: base, id: j.writer.NewObject(), edit: new(j.routine(base, shared, started))}
 	defer j.writer.Settle(c.id)
-	if topic := j.view.Load().topic; topic != nil {
-		c.edit.ExpireBefore = started.Add(-millis(topic.Settings.Table.HistoryMs))
-	}
-	if shared && !base.Elsewhere {
-		c.edit.Stream = &snapshot.Stream{}
-	}
 	if err := prepare(ctx, c); err != nil {
 		return err
 	}
@@ -119,6 +149,7 @@ func (j *job) tryChange(ctx context.Context, s side, shared bool, prepare amendm
 	if err != nil || len(change.Updates) == 0 {
 		return err
 	}
+	defer j.sent.Add(1)
 	now, err := j.catalog.Commit(ctx, s.name, change)
 	if err != nil {
 		return err

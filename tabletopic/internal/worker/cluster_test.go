@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
@@ -23,6 +24,7 @@ import (
 	"github.com/tarn/tarn/objstore"
 	"github.com/tarn/tarn/objstore/objstoretest"
 	"github.com/tarn/tarn/tabletopic/internal/catalog"
+	"github.com/tarn/tarn/tabletopic/internal/deletes"
 	"github.com/tarn/tarn/tabletopic/internal/layout"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
 	"github.com/tarn/tarn/tabletopic/internal/rows"
@@ -32,7 +34,7 @@ import (
 // cluster is a real etcd and a real bucket with one topic, whose log the test
 // flushes as a broker would.
 type cluster struct {
-	*testing.T
+	testing.TB
 	store   *metadata.Store
 	bucket  *objstoretest.Faulty
 	objects *objstore.Store
@@ -46,9 +48,9 @@ type cluster struct {
 	committed []string
 }
 
-func newCluster(t *testing.T, partitions int32, configs map[string]string) *cluster {
+func newCluster(t testing.TB, partitions int32, configs map[string]string) *cluster {
 	t.Helper()
-	c := &cluster{T: t, bucket: objstoretest.NewFaulty(objstoretest.Folder(t)), name: "tarn.t"}
+	c := &cluster{TB: t, bucket: objstoretest.NewFaulty(objstoretest.Folder(t)), name: "tarn.t"}
 	c.objects = objstore.NewStore(c.bucket, limits.MiB)
 	c.store = metadatatest.Store(t, metadatatest.Etcd(t), c.objects, 0)
 	c.builtin = catalog.NewBuiltin(c.store, c.bucket)
@@ -161,20 +163,39 @@ func (c *cluster) flushAll(parts []extent.Slice, batches [][]batch.Batch) {
 
 // rowsOf scans a table's files as its current snapshot lists them.
 func (c *cluster) rowsOf(name string) (records []string) {
+	c.eachRow(name, func(_ snapshot.Entry, _ uint32, record string) { records = append(records, record) })
+	return records
+}
+
+// eachRow visits the rows that no delete file hides.
+func (c *cluster) eachRow(name string, visit func(file snapshot.Entry, row uint32, record string)) {
 	t, err := c.builtin.Load(c.Context(), name)
 	require.NoError(c, err)
-	files, err := snapshot.Files(c.Context(), c.bucket, t)
+	entries, err := snapshot.Live(c.Context(), c.bucket, t.CurrentSnapshot())
 	require.NoError(c, err)
 	reader := rows.NewReader(c.bucket, limits.MiB)
-	for _, f := range files {
-		path, err := layout.NameOf(c.bucket, f.FilePath())
+	sets := map[snapshot.Entry]deletes.Set{}
+	for _, e := range filter(entries, foldable) {
+		sets[e], err = deletes.Read(c.Context(), c.bucket, e.DataFile)
 		require.NoError(c, err)
-		require.NoError(c, reader.Scan(c.Context(), []rows.Stored{{Path: path, Size: f.FileSizeBytes()}}, func(p int32, r *batch.Record) error {
-			records = append(records, describeRecord(p, r.Offset, r.Value))
+	}
+	for _, e := range filter(entries, func(e snapshot.Entry) bool { return e.ContentType() == iceberg.EntryContentData }) {
+		hidden, row := deletes.Set{}, uint32(0)
+		for d, set := range sets {
+			if d.Sequence >= e.Sequence && d.Place() == e.Place() {
+				hidden.Merge(set)
+			}
+		}
+		path, err := layout.NameOf(c.bucket, e.FilePath())
+		require.NoError(c, err)
+		require.NoError(c, reader.Scan(c.Context(), []rows.Stored{{Path: path, Size: e.FileSizeBytes()}}, func(p int32, r *batch.Record) error {
+			if !hidden.Has(e.FilePath(), row) {
+				visit(e, row, describeRecord(p, r.Offset, r.Value))
+			}
+			row++
 			return nil
 		}))
 	}
-	return records
 }
 
 // served returns the records that the log's Table extents serve, and how many segments it still points at.
@@ -235,7 +256,9 @@ func (c *cluster) requireNoGarbage() {
 	c.Helper()
 	reached := map[string]bool{}
 	require.NoError(c, snapshot.Reach(c.Context(), c.table(), func(url string) {
-		reached[strings.TrimPrefix(url, layout.URL(c.bucket, ""))] = true
+		if name := strings.TrimPrefix(url, layout.URL(c.bucket, "")); strings.HasPrefix(name, "tables/") {
+			reached[name] = true
+		}
 	}))
 	require.Equal(c, slices.Sorted(maps.Keys(reached)), c.files(""))
 }
@@ -252,13 +275,19 @@ type testWorker struct {
 	*job
 	c         *cluster
 	converter *converter
+	swapper   *swapper
+	merger    *merger
 	collector *collector
+	// ahead is how far the merger's clock has been put forward.
+	ahead time.Duration
 }
 
 func (c *cluster) newWorker() *testWorker {
 	writer := metadatatest.Writer(c, c.store, metadata.Identity{Role: metadata.RoleTable})
 	j := newWorker(c.config(), writer, c.builtin.As(writer)).newJob(metadata.TableKey{Topic: c.id, Name: c.name}, nil)
-	return &testWorker{job: j, c: c, converter: &converter{job: j}, collector: &collector{job: j}}
+	w := &testWorker{job: j, c: c, converter: &converter{job: j}, swapper: &swapper{job: j}, merger: newMerger(j), collector: &collector{job: j}}
+	w.merger.now = func() time.Time { return time.Now().Add(w.ahead) }
+	return w
 }
 
 func (w *testWorker) convert(ctx context.Context) (wait time.Duration, err error) {
@@ -269,7 +298,26 @@ func (w *testWorker) convert(ctx context.Context) (wait time.Duration, err error
 }
 
 func (w *testWorker) swap(ctx context.Context) (time.Duration, error) {
-	return (&swapper{job: w.job}).swap(ctx)
+	w.swapper.rested = time.Time{}
+	return w.swapper.swap(ctx)
+}
+
+func (w *testWorker) merge(ctx context.Context) (time.Duration, error) {
+	w.merger.planned = nil
+	return w.merger.merge(ctx)
+}
+
+// mergeQuiet merges as if nothing had been written for an hour.
+func (w *testWorker) mergeQuiet(ctx context.Context) (time.Duration, error) {
+	if _, err := w.merge(ctx); err != nil {
+		return 0, err
+	}
+	w.ahead += time.Hour
+	return w.merge(ctx)
+}
+
+func (w *testWorker) tidy(ctx context.Context) (time.Duration, error) {
+	return (&tidier{job: w.job}).tidy(ctx)
 }
 
 func (w *testWorker) collect(ctx context.Context) (time.Duration, error) {
@@ -279,7 +327,7 @@ func (w *testWorker) collect(ctx context.Context) (time.Duration, error) {
 }
 
 func (w *testWorker) try(s step) error {
-	v := w.survey(map[metadata.TableKey]int64{w.key: 0})[w.key]
+	v := w.survey(map[metadata.TableKey]int64{w.key: 1})[w.key]
 	v.workers = []ids.Writer{w.writer.ID()}
 	w.view.Store(v)
 	_, err := s(w.c.Context())
@@ -299,10 +347,10 @@ func (w *testWorker) cycle() {
 	w.must(w.convert, w.commit, w.swap, w.swap)
 }
 
-// sweep deletes all that may be deleted, which takes two passes.
+// sweep deletes all that may be deleted. That takes two passes, after one that may prune the stream's branch.
 func (w *testWorker) sweep() {
 	w.c.Helper()
-	w.must(w.collect, w.collect)
+	w.must(w.collect, w.collect, w.collect)
 }
 
 func (w *testWorker) die() { require.NoError(w.c, w.writer.Close(w.c.Context())) }

@@ -3,6 +3,10 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"time"
 
 	"github.com/tarn/tarn/internal/ids"
@@ -13,50 +17,57 @@ import (
 	"github.com/tarn/tarn/tabletopic/internal/snapshot"
 )
 
-// collector is the step that deletes files of a table and its dead letters: those
-// of rounds and commits that came to nothing, of expired snapshots, and the
-// records of rounds that have been swapped. A file goes when all this holds:
+// collector is the step that deletes files of a table and its dead letters. A
+// file goes when all this holds:
 //
-//   - Tarn made its name, in a bucket that bears this cluster's id.
-//   - etcd would refuse a round or a commit that names it.
-//   - No round in etcd needs it, and no snapshot of the table reaches it.
-//   - That was also so in an earlier pass, at least the grace period ago.
+//  1. Tarn made its name, in a bucket that bears this cluster's id.
+//  2. etcd would refuse a round that names it, and the catalog a commit.
+//  3. No round in etcd needs it, no extent points at it, and no snapshot reaches it.
+//  4. That was also so in an earlier pass, at least the grace period ago.
 //
-// A pass reads in the order in which a file moves: writer, round, table. So it
-// cannot miss one that moves meanwhile. The log needs no look, since it points
-// only at committed files, and Tarn takes none of those out of a table.
+// A pass reads in the order in which a file moves: writer, round, and then log
+// and table. So it cannot miss one that moves meanwhile, and a file that meets
+// 2 and 3 does so for good. After any failed read it deletes nothing more.
 type collector struct {
 	*job
 	// unneeded holds when each file was first found so.
 	unneeded map[string]time.Time
-	// clean is the view at the start of the last pass, if that left nothing to come back for.
-	clean *view
-	due   time.Time
+	// clean describes the start of the last pass, if that left nothing to come back for.
+	clean   *view
+	commits int64
+	passed  time.Time
 }
 
-const (
-	// A pass reads all of a table's manifests, so passes rest this many times as long as they take.
-	collectRest = 10
-	// idleCollect is how often an idle table is searched for what a dead worker left.
-	idleCollect = 6 * time.Hour
-)
+// idleCollect is how often an idle table is searched for what a dead worker left.
+const idleCollect = 6 * time.Hour
 
 func (c *collector) collect(ctx context.Context) (time.Duration, error) {
-	v, started := c.view.Load(), time.Now()
-	due := c.due
-	if c.clean != nil && c.clean.same(v) {
-		due = due.Add(idleCollect)
-	}
-	if started.Before(due) {
-		return due.Sub(started), nil
+	v, commits, started := c.view.Load(), c.sent.Load(), time.Now()
+	beat := max(c.Grace/2, time.Second/4)
+	if c.clean != nil && c.clean.same(v) && c.commits == commits && started.Sub(c.passed) < idleCollect {
+		return beat, nil
 	}
 	c.clean = nil
 	clean, err := c.pass(ctx)
-	c.due = time.Now().Add(max(c.Grace/2, time.Second/4, collectRest*time.Since(started)))
 	if clean {
-		c.clean = v
+		c.clean, c.commits, c.passed = v, commits, started
 	}
-	return time.Until(c.due), err
+	if err != nil {
+		return min(beat, lastRetry), err
+	}
+	return max(beat, upkeepRest*time.Since(started)), nil
+}
+
+// sweep is one pass.
+type sweep struct {
+	*collector
+	cluster *metadata.Snapshot
+	needs   *streamNeeds
+	// waiting is the next pass's unneeded, and again is set if that has other work.
+	waiting map[string]time.Time
+	again   bool
+	// lost are the files that consumers need and the bucket lacks.
+	lost []string
 }
 
 func (c *collector) pass(ctx context.Context) (clean bool, err error) {
@@ -66,88 +77,137 @@ func (c *collector) pass(ctx context.Context) (clean bool, err error) {
 	} else if owner != c.store.Cluster().ID {
 		return false, errors.New("the bucket does not bear this cluster's id, so nothing in it is deleted")
 	}
-	cluster, err := c.store.Snapshot(ctx)
-	if err != nil {
+	w := &sweep{collector: c, waiting: map[string]time.Time{}}
+	if w.cluster, err = c.store.Snapshot(ctx); err != nil {
 		return false, err
 	}
-	state, err := c.store.TableState(ctx, c.key)
-	if err != nil {
+	if w.needs, err = c.streamNeeds(ctx); err != nil {
 		return false, err
 	}
-	inRounds, err := c.objectsOf(ctx, state)
-	if err != nil {
-		return false, err
-	}
-
-	clean = true
-	unneeded, now := map[string]time.Time{}, time.Now()
 	for _, s := range c.sides() {
-		reached, err := c.reached(ctx, s)
-		if errors.Is(err, catalog.ErrNoTable) || errors.Is(err, errForeign) {
-			continue // not made yet, or dropped: what a drop leaves is the user's
-		} else if err != nil {
-			return false, err
-		}
-		err = c.bucket.List(ctx, s.dir.Prefix(), func(file objstore.Info) error {
-			id, ours := s.dir.Parse(file.Name)
-			if !ours || reached[layout.URL(c.bucket, file.Name)] || inRounds[id] {
-				return nil
-			}
-			clean = false
-			if !cluster.Settled(id) {
-				return nil
-			}
-			if since, again := c.unneeded[file.Name]; !again {
-				unneeded[file.Name] = now
-				return nil
-			} else if now.Sub(since) < c.Grace {
-				unneeded[file.Name] = since
-				return nil
-			}
-			c.metrics.collected.WithLabelValues(s.name).Inc()
-			return c.bucket.Delete(ctx, file.Name)
-		})
-		if err == nil {
-			err = c.bucket.AbortUploads(ctx, s.dir.Prefix(), func(name string) bool {
-				id, ours := s.dir.Parse(name)
-				return ours && cluster.Settled(id)
-			})
-		}
-		if err != nil {
+		if err := w.side(ctx, s); err != nil {
 			return false, err
 		}
 	}
-	c.unneeded = unneeded
-	if clean && len(inRounds) == 0 && c.view.Load().orphaned {
-		return true, c.writer.RetireTable(ctx, c.key, state)
+	c.unneeded = w.waiting
+	if len(w.lost) > 0 {
+		return false, fmt.Errorf("consumers need %d files that are gone from the bucket, such as %s: restore them", len(w.lost), slices.Min(w.lost))
+	}
+	if clean = !w.again && len(w.waiting) == 0; clean && w.needs.gone && len(w.needs.rounds) == 0 {
+		return true, c.writer.RetireTable(ctx, c.key, w.needs.state)
 	}
 	return clean, nil
 }
 
-// objectsOf returns the objects that the state refers to.
-func (c *collector) objectsOf(ctx context.Context, state *metadata.TableState) (map[ids.Object]bool, error) {
-	hot, err := c.hotRounds(ctx, state)
-	if err != nil {
-		return nil, err
+func (w *sweep) side(ctx context.Context, s side) error {
+	t, err := w.load(ctx, s)
+	if errors.Is(err, catalog.ErrNoTable) || errors.Is(err, errForeign) {
+		return nil // not made yet, or dropped: what a drop leaves is the user's
+	} else if err != nil {
+		return err
 	}
-	objects := map[ids.Object]bool{}
-	for _, refs := range [][]metadata.Round{state.Pending, hot} {
-		for _, ref := range refs {
-			objects[ref.Object] = true
+	// Tarn's names differ in their last parts, and engines may respell the rest.
+	reached := map[string]bool{}
+	if err := snapshot.Reach(ctx, t, func(url string) { reached[path.Base(url)] = true }); err != nil {
+		return err
+	}
+	missing := w.backing(t)
+	if err := w.folder(ctx, t, t.Bucket, t.Dir, reached, missing); err != nil {
+		return err
+	}
+	if t.Elsewhere || t.Dir != s.dir { // rounds stay at home
+		if err := w.folder(ctx, t, w.bucket, s.dir, reached, missing); err != nil {
+			return err
 		}
 	}
-	if state.Shelf != nil {
-		objects[*state.Shelf] = true
-	}
-	return objects, nil
+	w.lost = slices.AppendSeq(w.lost, maps.Keys(missing))
+	return w.mendBranch(ctx, s, t, missing)
 }
 
-// reached returns the URLs of the files that a table's readers may open.
-func (c *collector) reached(ctx context.Context, s side) (map[string]bool, error) {
-	t, err := c.load(ctx, s)
-	if err != nil {
-		return nil, err
+// backing returns the names of the table's files that extents point at.
+func (w *sweep) backing(t *catalog.Table) map[string]bool {
+	names := map[string]bool{}
+	for _, f := range w.needs.files {
+		if _, ours := t.Dir.Parse(f.Path); ours && !t.Elsewhere {
+			names[f.Path] = true
+		}
 	}
-	urls := map[string]bool{}
-	return urls, snapshot.Reach(ctx, t, func(url string) { urls[url] = true })
+	return names
+}
+
+// folder deletes what is due in one folder, and takes all that it finds out of missing.
+func (w *sweep) folder(ctx context.Context, t *catalog.Table, bucket objstore.Bucket, dir layout.Dir, reached, missing map[string]bool) error {
+	var garbage []objstore.Info
+	err := bucket.List(ctx, dir.Prefix(), func(file objstore.Info) error {
+		delete(missing, file.Name)
+		switch id, ours := dir.Parse(file.Name); {
+		case !ours || reached[path.Base(file.Name)] || w.needs.has(dir, file.Name):
+		case w.cluster.Settled(id):
+			garbage = append(garbage, file)
+		default:
+			w.again = true
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	doubtful, err := w.inDoubt(ctx, t, bucket, dir, garbage)
+	if err != nil {
+		return err
+	}
+	gaps, now := snapshot.Gaps(t), time.Now()
+	for _, file := range garbage {
+		since, seen := w.unneeded[file.Name]
+		switch id, _ := dir.Parse(file.Name); {
+		case doubtful[id]:
+		case !seen:
+			w.waiting[file.Name] = now
+		case now.Sub(since) < w.Grace || w.mayBeRead(file, gaps):
+			w.waiting[file.Name] = since
+		default:
+			if err := bucket.Delete(ctx, file.Name); err != nil {
+				return err
+			}
+			w.metrics.collected.WithLabelValues(t.Name).Inc()
+		}
+	}
+	return bucket.AbortUploads(ctx, dir.Prefix(), func(name string) bool {
+		id, ours := dir.Parse(name)
+		return ours && w.cluster.Settled(id)
+	})
+}
+
+// inDoubt returns the commits that may still be on their way to the catalog,
+// since only Tarn's own can fence a writer. A commit's manifest list is written
+// before it is sent, and the doubt ends with the table's next snapshot.
+func (w *sweep) inDoubt(ctx context.Context, t *catalog.Table, bucket objstore.Bucket, dir layout.Dir, garbage []objstore.Info) (map[ids.Object]bool, error) {
+	doubtful := map[ids.Object]bool{}
+	for _, file := range garbage {
+		if _, judged := w.unneeded[file.Name]; judged || !layout.ManifestList.Is(file.Name) {
+			continue
+		}
+		open, err := snapshot.MayYetApply(ctx, t, layout.URL(bucket, file.Name))
+		if err != nil {
+			return nil, err
+		}
+		if id, _ := dir.Parse(file.Name); open {
+			doubtful[id] = true
+		}
+	}
+	return doubtful, nil
+}
+
+// mayBeRead reports whether a data file may have been in a snapshot that was
+// thinned out before its time. Queries of that are still owed the file.
+func (w *sweep) mayBeRead(file objstore.Info, gaps []snapshot.Gap) bool {
+	topic := w.view.Load().topic
+	if topic == nil || !layout.Data.Is(file.Name) {
+		return false
+	}
+	return slices.ContainsFunc(gaps, func(g snapshot.Gap) bool {
+		// The grace allows for the time between a file's writing and its commit.
+		return file.Modified.After(g.From.Add(-w.Grace)) && file.Modified.Before(g.To) &&
+			time.Since(g.To) < millis(topic.Settings.Table.HistoryMs)
+	})
 }

@@ -65,6 +65,8 @@ type roundBatch struct {
 	rounds []*round.Round
 	// shared is whether consumers may need any of the table's files.
 	shared bool
+	// refused is set for a merge that the table has passed over.
+	refused bool
 }
 
 // together returns how many of the rounds can share a snapshot with the first.
@@ -76,7 +78,7 @@ func together(rounds []*round.Round) int {
 }
 
 // alone reports whether a round replaces what earlier ones brought.
-func alone(r *round.Round) bool { return r.Rebuild }
+func alone(r *round.Round) bool { return r.Rebuild || r.Merge != nil }
 
 func (j *job) note(ctx context.Context, b *roundBatch) error {
 	return j.writer.UpdateTable(ctx, j.key, nil, func(now *metadata.TableState) error {
@@ -86,7 +88,9 @@ func (j *job) note(ctx context.Context, b *roundBatch) error {
 			if len(now.Pending) == 0 || now.Pending[0] != ref {
 				continue // another committer has noted it
 			}
-			now.Pending, now.Hot = now.Pending[1:], append(now.Hot, ref)
+			if now.Pending = now.Pending[1:]; !b.refused {
+				now.Hot = append(now.Hot, ref)
+			}
 			j.noteRound(now, b.rounds[i])
 			for _, r := range b.rounds[i].Ranges {
 				now.Applied.Set(r.Partition, max(r.Extent.End, now.Applied.Get(r.Partition)))

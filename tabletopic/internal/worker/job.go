@@ -41,6 +41,8 @@ type job struct {
 	stop  context.CancelFunc
 	// committing keeps this worker's steps from refusing each other's commits.
 	committing sync.Mutex
+	// sent counts the commits that this worker has sent.
+	sent atomic.Int64
 	health
 }
 
@@ -70,7 +72,9 @@ func (w *worker) start(ctx context.Context, running *sync.WaitGroup, key metadat
 		"convert": (&converter{job: j}).convert,
 		"commit":  j.asCommitter(j.commit),
 		"swap":    j.asCommitter((&swapper{job: j}).swap),
-		"collect": j.asCommitter((&collector{job: j}).collect),
+		"merge":   j.asCommitter(j.paced(newMerger(j).merge)),
+		"tidy":    j.asCommitter(j.paced((&tidier{job: j}).tidy)),
+		"collect": j.asCommitter(j.paced((&collector{job: j}).collect)),
 	} {
 		wake := make(chan struct{}, 1)
 		j.wakes = append(j.wakes, wake)
@@ -79,6 +83,7 @@ func (w *worker) start(ctx context.Context, running *sync.WaitGroup, key metadat
 	running.Go(func() {
 		loops.Wait()
 		w.metrics.forget(key.Name)
+		w.metrics.upkeep.forget(j.sides())
 	})
 	return j
 }

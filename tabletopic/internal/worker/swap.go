@@ -3,30 +3,39 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/objstore"
 )
 
 // swapper is the step that changes the topic's log. It raises TableEnd, which
 // lets retention and deletion go ahead, and once a round is no longer hot it
-// puts the round's Table extents in place of the segments.
+// puts the round's Table extents in place of the segments, or a merge's file in
+// place of its inputs.
 //
-// Both are safe to repeat, and to do late: a committed round's files hold the
-// same records for good.
+// Both are safe to repeat. etcd refuses the second once the round counts as
+// swapped, since from then on the collector may take its files.
 type swapper struct {
 	*job
 	rested time.Time
+	// absent are the files that the last look did not find.
+	absent map[string]bool
 }
 
 const (
 	// swapRest is the pause after each checkpoint written, which keeps a topic
 	// of many partitions from taking over etcd. Rounds then share a write.
 	swapRest = 2 * time.Millisecond
-	// swapReview is how often a quiet table's log is looked at, for the lag,
-	// and to mend a TableEnd that a stale committer has lowered.
+	// swapReview is how often a quiet table's log is looked at,
+	// to mend a TableEnd that a stale committer has lowered.
 	swapReview = 5 * time.Second
 )
 
@@ -56,7 +65,9 @@ func (s *swapper) swap(ctx context.Context) (time.Duration, error) {
 			cold, wait = cooled(hot, millis(topic.Settings.Table.HotMs))
 			done = cold
 		}
-		if err := s.edit(ctx, topic, state, cold); err != nil {
+		if err := s.edit(ctx, topic, state, cold); errors.Is(err, metadata.ErrSwapped) {
+			return 0, nil
+		} else if err != nil {
 			return 0, err
 		}
 	}
@@ -88,20 +99,14 @@ func cooled(hot []metadata.Round, heat time.Duration) ([]metadata.Round, time.Du
 	return hot, swapReview
 }
 
+// logChange is what one round does to one partition's log.
+type logChange func(context.Context, *metadata.Log) error
+
 func (s *swapper) edit(ctx context.Context, topic *metadata.Topic, state *metadata.TableState, cold []metadata.Round) error {
-	rounds, err := s.readRounds(ctx, cold)
+	changes, err := s.changesOf(ctx, cold)
 	if err != nil {
 		return err
 	}
-	extents := map[int32][]extent.Extent{}
-	for _, r := range rounds {
-		for _, g := range r.Ranges {
-			if r.Shared {
-				extents[g.Partition] = append(extents[g.Partition], g.Extent)
-			}
-		}
-	}
-
 	var edits []metadata.Edit
 	for p := range topic.All() {
 		log, err := s.store.Log(ctx, p)
@@ -111,7 +116,7 @@ func (s *swapper) edit(ctx context.Context, topic *metadata.Topic, state *metada
 			return err
 		}
 		applied := state.Applied.Get(p.Index)
-		if log.TableEnd == applied && len(extents[p.Index]) == 0 {
+		if log.TableEnd == applied && len(changes[p.Index]) == 0 {
 			continue
 		}
 		edits = append(edits, metadata.Edit{Partition: p, Change: func(log *metadata.Log) error {
@@ -119,19 +124,95 @@ func (s *swapper) edit(ctx context.Context, topic *metadata.Topic, state *metada
 				return metadata.ErrConflict
 			}
 			log.TableEnd = applied // lower than it was, if the table is a new one
-			for _, e := range extents[p.Index] {
+			for _, change := range changes[p.Index] {
 				if !log.Topic.Settings.Table.Shared() {
 					break
-				} else if err := log.Replace(ctx, e.Base, e.End, e); err != nil {
+				} else if err := change(ctx, log); err != nil {
 					return err
 				}
 			}
 			return nil
 		}})
 	}
-	err = s.writer.Swap(ctx, nil, edits)
+	if len(cold) == 0 {
+		err = s.writer.Swap(ctx, nil, edits)
+	} else {
+		err = s.writer.SwapRounds(ctx, s.key, cold[0].Number, edits)
+	}
 	if len(cold) < limits.HotRounds { // otherwise more are waiting, and a rest would let them pile up
 		s.rested = time.Now().Add(time.Duration(len(edits)) * swapRest)
 	}
 	return err
+}
+
+// changesOf returns each partition's changes, in the order of the rounds.
+// Records whose new file has gone missing stay where they are.
+func (s *swapper) changesOf(ctx context.Context, cold []metadata.Round) (map[int32][]logChange, error) {
+	rounds, err := s.readRounds(ctx, cold)
+	if err != nil {
+		return nil, err
+	}
+	type pending struct {
+		partition int32
+		files     []extent.File
+		change    logChange
+	}
+	var all []pending
+	for _, r := range rounds {
+		if r.Merge != nil {
+			movesOf(r.Merge, func(partition int32, m move) {
+				all = append(all, pending{partition, []extent.File{m.output}, m.follow})
+			})
+		} else if r.Shared {
+			for _, g := range r.Ranges {
+				all = append(all, pending{g.Partition, g.Extent.Files, func(ctx context.Context, log *metadata.Log) error {
+					return log.Replace(ctx, g.Extent.Base, g.Extent.End, g.Extent)
+				}})
+			}
+		}
+	}
+	sizes := map[string]int64{}
+	for _, p := range all {
+		for _, f := range p.files {
+			sizes[f.Path] = f.Size
+		}
+	}
+	if err := s.findAbsent(ctx, sizes); err != nil {
+		return nil, err
+	}
+	changes := map[int32][]logChange{}
+	for _, p := range all {
+		if !slices.ContainsFunc(p.files, func(f extent.File) bool { return s.absent[f.Path] }) {
+			changes[p.partition] = append(changes[p.partition], p.change)
+		}
+	}
+	return changes, nil
+}
+
+// findAbsent looks for the last byte of each file. It fails for one that is newly absent, so that this is looked for twice.
+func (s *swapper) findAbsent(ctx context.Context, sizes map[string]int64) (news error) {
+	names := slices.Collect(maps.Keys(sizes))
+	errs := make([]error, len(names))
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	for i, name := range names {
+		reads.Go(func() error {
+			_, err := s.bucket.Get(ctx, name, sizes[name]-1, 1)
+			if errors.Is(err, objstore.ErrNotFound) || errors.Is(err, objstore.ErrCorrupt) {
+				errs[i], err = err, nil
+			}
+			return err
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return err
+	}
+	absent := map[string]bool{}
+	for i, err := range errs {
+		if absent[names[i]] = err != nil; err != nil && !s.absent[names[i]] {
+			news = fmt.Errorf("a file of the table is lost, so the topic keeps its own copy of those records: %w", err)
+		}
+	}
+	s.absent = absent
+	return news
 }

@@ -1,11 +1,13 @@
 // Package worker turns topics into Iceberg tables.
 //
-// Every worker runs a job for every table. A job has four steps, each in a
+// Every worker runs a job for every table. A job has six steps, each in a
 // loop of its own, so that a slow one holds up no other:
 //
 //	convert  reads this worker's partitions, writes Parquet, records a round in etcd
 //	commit   adds recorded rounds to the table and its dead letters
 //	swap     tells the log what the table has, and later points it at the table's files
+//	merge    makes large files of small ones, and records that as a round
+//	tidy     applies the table's retention, and expires an idle table's snapshots
 //	collect  deletes files that nothing needs
 //
 // All workers convert. The other steps fall to one of them, the table's
@@ -40,7 +42,7 @@ type Config struct {
 	// Rows reads extents that an earlier table of the topic serves.
 	Rows    *rows.Reader
 	Schemas schema.Source
-	// Memory bounds all conversions together, in bytes.
+	// Memory bounds all conversions and merges together, in bytes.
 	Memory int64
 	// Freshness holds for topics that set none.
 	Freshness time.Duration
@@ -57,16 +59,20 @@ type worker struct {
 	metrics *Metrics
 	writer  *metadata.Writer
 	catalog catalog.Catalog
-	memory  *budget.Pool
-	keys    *keyindex.Cache
+	// memory is the conversions'. One merge runs at a time, with a share of its own so that it holds up none of them.
+	memory      *budget.Pool
+	mergeMemory int64
+	mergeTurn   *budget.Pool
+	keys        *keyindex.Cache
 }
 
 func newWorker(cfg Config, writer *metadata.Writer, cat catalog.Catalog) *worker {
-	forKeys := cfg.Memory / 5
-	cfg.Memory -= forKeys
+	forKeys, forMerges := cfg.Memory/5, cfg.Memory/5
+	cfg.Memory -= forKeys + forMerges
 	return &worker{
 		Config: cfg, store: cfg.Store, bucket: cfg.Objects.Bucket(), metrics: cfg.Metrics,
 		writer: writer, catalog: cat, memory: budget.NewPool(cfg.Memory), keys: keyindex.NewCache(forKeys),
+		mergeMemory: forMerges, mergeTurn: budget.NewPool(forMerges),
 	}
 }
 
