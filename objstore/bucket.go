@@ -25,8 +25,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"strings"
+	"time"
 )
 
 var (
@@ -40,6 +42,8 @@ var (
 type Info struct {
 	Name string
 	Size int64
+	// Modified is when it was written, by the store's clock.
+	Modified time.Time
 }
 
 // Bucket is all that Tarn asks of an object store. Names are relative to the
@@ -48,6 +52,8 @@ type Info struct {
 type Bucket interface {
 	// Put stores the parts, end to end, as one object: atomically, and durably once it returns.
 	Put(ctx context.Context, name string, parts ...[]byte) error
+	// Upload is Put for an object that is too large to hold in memory. If body fails, nothing is stored.
+	Upload(ctx context.Context, name string, body io.Reader) error
 	// Get reads exactly length bytes from pos, or to the end if length is negative.
 	Get(ctx context.Context, name string, pos, length int64) ([]byte, error)
 	// List calls fn, in no set order, with each object whose name starts with

@@ -200,7 +200,7 @@ func (b *s3) list(ctx context.Context, prefix string, pageSize int, fn func(Info
 			continue // a console's stand-in for a folder
 		}
 		c.timer.Stop()
-		if err := fn(Info{Name: strings.TrimPrefix(object.Key, b.prefix), Size: object.Size}); err != nil {
+		if err := fn(Info{Name: strings.TrimPrefix(object.Key, b.prefix), Size: object.Size, Modified: object.LastModified}); err != nil {
 			return err
 		}
 		c.allow(0)

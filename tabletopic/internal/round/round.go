@@ -1,7 +1,7 @@
 // Package round stores what a round of conversion made. etcd holds only a
 // reference to it, so a round costs etcd the same whatever its size.
 //
-//	round      version:u8 shared:u8 keyed:u8 rebuild:u8 [range] [file] [file] crc:u32
+//	round      version:u8 shared:u8 keyed:u8 rebuild:u8 [range] [file] [file] merged:u8 merge? crc:u32
 //	range      partition extent
 //	file       schemaID specID entry
 //	changes    version:u8 write [key:12 file row] crc:u32
@@ -38,6 +38,8 @@ type Round struct {
 	// Ranges are sorted by partition, one for each.
 	Ranges             []Range
 	Files, DeadLetters []File
+	// Merge is set in a round that converts nothing, and whose files replace others.
+	Merge *Merge
 }
 
 // Range is the offsets that a round took from one partition, as the Table
@@ -67,6 +69,7 @@ func (r *Round) Encode() []byte {
 	})
 	wire.WriteList(&w, r.Files, (*File).encode)
 	wire.WriteList(&w, r.DeadLetters, (*File).encode)
+	r.Merge.encode(&w)
 	return seal(&w)
 }
 
@@ -80,6 +83,7 @@ func Decode(data []byte) (*Round, error) {
 	})
 	r.Files = wire.ReadList(in, (*File).decode)
 	r.DeadLetters = wire.ReadList(in, (*File).decode)
+	r.Merge = decodeMerge(in)
 	return r, in.Close()
 }
 

@@ -12,6 +12,7 @@ import (
 
 // Metrics are one process's, and outlive its writers.
 type Metrics struct {
+	upkeep                                      upkeepMetrics
 	conversion                                  *rows.Metrics
 	rounds, readBytes, commits, rows, collected *prometheus.CounterVec
 	failedCommits, deadLetters                  *prometheus.CounterVec
@@ -31,6 +32,7 @@ func NewMetrics(r prometheus.Registerer) *Metrics {
 		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, append([]string{"table"}, labels...))
 	}
 	return &Metrics{
+		upkeep:        newUpkeepMetrics(r),
 		conversion:    rows.NewMetrics(r),
 		rounds:        counter("tarn_table_rounds_total", "Rounds that this worker recorded."),
 		readBytes:     counter("tarn_table_converted_bytes_total", "Bytes of the log in those rounds."),

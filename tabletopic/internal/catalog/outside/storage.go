@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"strconv"
@@ -131,6 +132,10 @@ func (b *lentBucket) URL() string { return b.url }
 
 func (b *lentBucket) Put(ctx context.Context, name string, parts ...[]byte) error {
 	return b.use(ctx, func(to objstore.Bucket) error { return to.Put(ctx, name, parts...) })
+}
+
+func (b *lentBucket) Upload(ctx context.Context, name string, body io.Reader) error {
+	return b.use(ctx, func(to objstore.Bucket) error { return to.Upload(ctx, name, body) })
 }
 
 func (b *lentBucket) Get(ctx context.Context, name string, pos, length int64) (data []byte, err error) {
