@@ -22,8 +22,11 @@ func checkUsage(cmd *cobra.Command) {
 	}
 	if check := cmd.Args; check != nil {
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
-			if check(cmd, args) == nil {
+			switch err := check(cmd, args); {
+			case err == nil:
 				return nil
+			case strings.HasPrefix(err.Error(), "--"): // the argument was a flag's value
+				return &cli.ExitError{Status: cli.ExitUsage, Err: err}
 			}
 			return wrongArguments(cmd, args)
 		}
