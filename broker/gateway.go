@@ -21,7 +21,8 @@ type Ends = func(context.Context, *metadata.Topic) []int64
 func (b *Broker) StartAPI(ctx context.Context, schemas Schemas, version string) (access.API, Ends) {
 	g := gateway.New(gateway.Config{
 		Kafka: proxy{b}, Store: b.cfg.Store, Bucket: b.cfg.Objects.Bucket(), Schemas: schemas, Version: version,
-		WAL: func(ctx context.Context) (wal.Status, error) { return wal.ReadStatus(ctx, b.cfg.Store, b.cfg.WALTLS) },
+		Memory: b.cfg.Memory.Requests + b.cfg.Memory.Replies,
+		WAL:    func(ctx context.Context) (wal.Status, error) { return wal.ReadStatus(ctx, b.cfg.Store, b.cfg.WALTLS) },
 	})
 	b.cfg.Registerer.MustRegister(g.Collector(b.cfg.Guard.Peer("")))
 	go g.NoteClocks(ctx)

@@ -16,18 +16,21 @@ import (
 	h "github.com/tarn/tarn/integration/internal/harness"
 )
 
-// produceThroughACrash loses every other reply too, so that requests which took effect are sent again.
+// produceThroughACrash loses replies too, so that requests which took effect are sent again.
 func produceThroughACrash(t *testing.T, cluster *h.Cluster, one, _ h.CLI) {
 	one.Run("topic", "create", "once", "--partitions=4")
 	network := h.NewHTTPProxy(t, cluster.Broker(1).URL())
 	var requests atomic.Int64
 	network.Inject(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if requests.Add(1)%2 == 1 {
+		switch requests.Add(1) % 3 {
+		case 1:
 			next.ServeHTTP(w, r)
-			return
+		case 2:
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			w.WriteHeader(http.StatusBadGateway)
+		default:
+			http.NotFound(w, r) // as from a broker that is still starting
 		}
-		next.ServeHTTP(httptest.NewRecorder(), r)
-		w.WriteHeader(http.StatusBadGateway)
 	})
 	command := h.NewCLI(t, network.URL).Command("topic", "produce", "once", "--json", "--key-separator=:")
 	reader, input := io.Pipe()

@@ -88,6 +88,9 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 	switch {
 	case err != nil:
 		return c.unreachable(err)
+	case resp.StatusCode == http.StatusNotFound && strings.HasPrefix(path, Root) && !bytes.HasPrefix(body, []byte(`{"error":`)):
+		// No *Error, which would say that the thing asked for is absent.
+		return c.notTarn()
 	case resp.StatusCode/100 != 2:
 		return &Error{Status: resp.StatusCode, Message: c.refusal(resp, body)}
 	case out != nil && json.Unmarshal(body, out) != nil:
@@ -135,9 +138,13 @@ func (c *Client) refusal(resp *http.Response, body []byte) string {
 	case bytes.Contains(body, []byte("HTTP request to an HTTPS server")):
 		return c.cfg.Server + " expects TLS: use https://"
 	case resp.StatusCode == http.StatusNotFound:
-		return c.cfg.Server + " does not serve Tarn's API: it is still starting, or is not a broker"
+		return c.notTarn().Error()
 	}
 	return c.cfg.Server + " answered " + resp.Status
+}
+
+func (c *Client) notTarn() error {
+	return fmt.Errorf("%s does not serve Tarn's API: it is still starting, or is not a broker", c.cfg.Server)
 }
 
 func (c *Client) unreachable(err error) error {

@@ -7,9 +7,11 @@ const (
 	// APIWait is how long a request may take, its wait for a turn included.
 	APIWait = 30 * time.Second
 	// APIRequests is how many requests a broker works on at once, and
-	// APIRecordRequests how many more that carry records. Others wait.
-	APIRequests       = 16
-	APIRecordRequests = 8
+	// APIRecordRequests how many more that carry records, memory allowing, at
+	// APIRecordRequestBytes each. Others wait.
+	APIRequests           = 16
+	APIRecordRequests     = 8
+	APIRecordRequestBytes = 16 * MiB
 	// APIBodyBytes is the largest request.
 	APIBodyBytes = 4 * MiB
 	// APIListed is how many topics or groups one reply lists.

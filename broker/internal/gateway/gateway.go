@@ -54,6 +54,8 @@ type Config struct {
 	Schemas Schemas
 	WAL     func(context.Context) (wal.Status, error)
 	Version string
+	// Memory is what requests that carry records may take, in bytes.
+	Memory int64
 }
 
 // Gateway answers the routes under api.Root, except those that package tabletopic does.
@@ -75,7 +77,8 @@ func New(cfg Config) *Gateway {
 // API lists the routes. What they need is checked first for a plain refusal;
 // Kafka's handlers have the last word.
 func (g *Gateway) API() access.API {
-	light, heavy := make(chan struct{}, limits.APIRequests), make(chan struct{}, limits.APIRecordRequests)
+	light := make(chan struct{}, limits.APIRequests)
+	heavy := make(chan struct{}, min(max(g.Memory/limits.APIRecordRequestBytes, 1), limits.APIRecordRequests))
 	topic := func(op access.Operation) access.Need { return access.OnPath(op, access.Topics, "topic") }
 	group := func(op access.Operation) access.Need { return access.OnPath(op, access.Groups, "group") }
 	route := func(method, path string, needs access.Need, turns chan struct{}, handler api.Handler) access.Route {
