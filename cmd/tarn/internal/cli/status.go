@@ -15,7 +15,7 @@ func Status(ctx context.Context, client *api.Client) (status api.Status, _ error
 	}
 	var tables []api.TableStatus
 	// Whatever keeps a broker from listing its tables is most often among the problems already.
-	if err := client.Get(ctx, api.Path("tables"), &tables); err != nil && len(status.Problems) == 0 && api.StatusOf(err) != 404 {
+	if err := client.Get(ctx, api.Path("tables"), &tables); err != nil && len(status.Problems) == 0 {
 		status.Problems = append(status.Problems, "the tables cannot be listed: "+err.Error())
 	}
 	for _, t := range tables {
