@@ -16,7 +16,6 @@ import (
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/metadata/embedded"
-	"github.com/tarn/tarn/tabletopic"
 	"github.com/tarn/tarn/wal"
 )
 
@@ -135,32 +134,4 @@ func (d *dev) lockDir() (lock *flock.Flock, err error) {
 		return nil, fmt.Errorf("data folder %s is already in use by another tarn: stop that one, or choose another --data-dir", d.dir)
 	}
 	return lock, nil
-}
-
-func (d *dev) greet(out io.Writer) {
-	topic := "events"
-	create := `Make a table topic, and produce to it:
-  kafka-topics.sh --bootstrap-server {kafka} --create --topic events --config tarn.table.mode=raw
-  echo hello | kafka-console-producer.sh --bootstrap-server {kafka} --topic events
-`
-	if d.demo {
-		topic = "orders"
-		create += "\nRead the demo's stream:\n  kafka-console-consumer.sh --bootstrap-server {kafka} --topic orders --from-beginning\n"
-	}
-	text := `Tarn is ready.
-  Kafka            {kafka}
-  Iceberg catalog  {catalog}
-  Schema registry  {http}
-  Bucket           {bucket}
-
-` + create + `
-Query the table (pip install "pyiceberg[pyarrow]"):
-  python3 -c 'from pyiceberg.catalog import load_catalog; print(load_catalog(uri="{catalog}").load_table("tarn.{topic}").scan().to_arrow())'
-
-`
-	http := d.srv.url()
-	_, _ = strings.NewReplacer(
-		"{kafka}", d.cfg.Identity.Addr(), "{catalog}", http+tabletopic.CatalogPath, "{http}", http,
-		"{bucket}", d.cfg.Objects.Bucket().URL(), "{topic}", topic,
-	).WriteString(out, text)
 }

@@ -102,10 +102,11 @@ type tableWorker struct {
 func tabletopicCommand() *cobra.Command {
 	var w tableWorker
 	cmd := &cobra.Command{
-		Use:   "tabletopic",
-		Short: "Run a table worker alone, which takes a share of converting topics to tables",
-		Args:  w.common.logins.args,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return unlessStopped(cmd.Context(), w.run(cmd.Context())) },
+		Use:     "tabletopic",
+		Short:   "Run a table worker alone, which takes a share of converting topics to tables",
+		Example: "  tarn tabletopic --etcd etcd-0:2379 --bucket s3://streams/tarn --memory 4GiB",
+		Args:    w.common.logins.args,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return unlessStopped(cmd.Context(), w.run(cmd.Context())) },
 	}
 	flags := cmd.Flags()
 	w.etcd.register(flags)

@@ -31,9 +31,10 @@ func walCommand() *cobra.Command {
 		cfg    wal.NodeConfig
 	)
 	cmd := &cobra.Command{
-		Use:   "wal",
-		Short: "Run a WAL node, which keeps acknowledged records until they reach the bucket",
-		Args:  cobra.NoArgs,
+		Use:     "wal",
+		Short:   "Run a WAL node, which keeps acknowledged records until they reach the bucket",
+		Example: "  tarn wal --etcd etcd-0:2379 --data-dir /var/lib/tarn --addr 10.0.0.5:9094 --zone a",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return unlessStopped(cmd.Context(), runWAL(cmd.Context(), etcd, &secure, &common, addr, cfg))
 		},
@@ -113,9 +114,10 @@ func withCluster(ctx context.Context, etcd etcdFlag, run func(*metadata.Store) e
 func walStatusCommand(etcd *etcdFlag, secure *walTLSFlags) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "List WAL nodes and ledgers",
-		Args:  cobra.NoArgs,
+		Use:     "status",
+		Short:   "List WAL nodes and ledgers",
+		Example: "  tarn wal status --etcd etcd-0:2379",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			source, err := secure.open(zap.NewNop())
 			if err != nil {
@@ -168,9 +170,10 @@ func walRetireCommand(etcd *etcdFlag, secure *walTLSFlags) *cobra.Command {
 	var lost, undo bool
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use:   "retire NODE",
-		Short: "Move writers off a WAL node, given by id or address, so that it can be removed",
-		Args:  cobra.ExactArgs(1),
+		Use:     "retire NODE",
+		Short:   "Move writers off a WAL node, given by id or address, so that it can be removed",
+		Example: "  tarn wal retire 10.0.0.5:9094 --etcd etcd-0:2379",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			source, err := secure.open(zap.NewNop())
 			if err != nil {
@@ -213,7 +216,8 @@ func walAcceptLossCommand(etcd *etcdFlag) *cobra.Command {
 
 Records that it acknowledged after its last flush may be lost, and their offsets
 used again. The log of the broker that tries to recover it names the writer.`,
-		Args: cobra.ExactArgs(1),
+		Example: "  tarn wal accept-loss 7 --etcd etcd-0:2379",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := strconv.ParseUint(strings.TrimSpace(args[0]), 10, 64)
 			if err != nil {

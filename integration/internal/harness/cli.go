@@ -27,7 +27,9 @@ type Outcome struct {
 }
 
 // NewCLI returns a CLI that asks the broker at a URL.
-func NewCLI(t testing.TB, server string) CLI { return CLI{t: t, env: []string{"TARN_SERVER=" + server}} }
+func NewCLI(t testing.TB, server string) CLI {
+	return CLI{t: t, env: []string{"TARN_SERVER=" + server}}
+}
 
 // Env adds variables, each written KEY=value.
 func (c CLI) Env(variables ...string) CLI {
