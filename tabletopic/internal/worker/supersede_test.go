@@ -196,9 +196,18 @@ func TestKeyedTablesFollowAMap(t *testing.T) {
 				case 3:
 					check()
 					w.sweep()
+				case 4, 5: // the merge is committed among rounds that replace its rows
+					w.must(w.mergeQuiet)
 				}
 			}
 			check()
+			for range 4 { // one merge for each table partition
+				w.must(w.mergeQuiet, w.commit)
+			}
+			w.settle()
+			check()
+			require.Equal(t, fmt.Sprint(len(s.rows)), c.table().CurrentSnapshot().Summary.Properties["total-records"], "replaced rows are folded away")
+			require.Equal(t, "0", c.table().CurrentSnapshot().Summary.Properties["total-delete-files"])
 			require.Empty(t, c.rowsOf(c.name+"_dlq"))
 		})
 	}
@@ -214,6 +223,20 @@ func TestAKeyChangeThatSpansTwoFlushesKeepsItsUnchangedValues(t *testing.T) {
 	c.sendKeyed(0, s.record("c", 2, sourceRow{body: "__debezium_unavailable_value"}))
 	w.cycle()
 	require.Equal(t, map[string]string{`{"id":2}`: "[long]"}, c.byKey("body"))
+}
+
+func TestAValueThatAnEngineDeletedIsNotRecalled(t *testing.T) {
+	c := newCluster(t, 1, map[string]string{"tarn.table.mode": "json", "tarn.table.write": "debezium"})
+	s, w := &source{events: true}, c.newWorker()
+	c.sendKeyed(0, s.record("c", 1, sourceRow{body: "erased"}), s.record("c", 2, sourceRow{body: "kept"}))
+	w.cycle()
+	c.newEngine().deleteRows(func(record string) bool { return strings.HasPrefix(record, "0/0=") })
+
+	unchanged := sourceRow{body: "__debezium_unavailable_value"}
+	c.sendKeyed(0, s.record("u", 1, unchanged), s.record("u", 2, unchanged))
+	w.cycle()
+	require.Equal(t, map[string]string{`{"id":2}`: "[kept]"}, c.byKey("body"))
+	require.Len(t, c.rowsOf(c.name+"_dlq"), 1)
 }
 
 func TestARawUpsertTableHasDeadLettersForNullKeys(t *testing.T) {
