@@ -43,6 +43,7 @@ func Start(t testing.TB) *Provider {
 }
 
 func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
 	var body any
 	switch path := r.URL.Path; {
 	case p.Down.Load():
