@@ -71,7 +71,7 @@ func (r *run) fetch(c *call, req *kmsg.FetchRequest) func() kafkanet.Reply {
 		f.poll(c)
 		f.readBucket(c)
 		f.check(c)
-		return throttled(f.reply(c, session), allowed.spend(f.size))
+		return f.reply(c, session, allowed.spend(f.size))
 	}
 }
 

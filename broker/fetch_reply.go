@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,8 +14,8 @@ import (
 	"github.com/tarn/tarn/internal/batch"
 )
 
-func (f *fetching) reply(ctx context.Context, session *fetchsession.Session) kafkanet.Reply {
-	resp := &kmsg.FetchResponse{Version: f.req.Version, SessionID: session.ID()}
+func (f *fetching) reply(ctx context.Context, session *fetchsession.Session, wait time.Duration) kafkanet.Reply {
+	resp := &kmsg.FetchResponse{Version: f.req.Version, SessionID: session.ID(), ThrottleMillis: int32(wait.Milliseconds())}
 	var records [][]batch.Batch
 	leaders := hints{}
 	for i := range f.reads {
@@ -35,7 +36,7 @@ func (f *fetching) reply(ctx context.Context, session *fetchsession.Session) kaf
 	for _, b := range leaders {
 		resp.Brokers = append(resp.Brokers, kmsg.FetchResponseBroker{NodeID: b.NodeID, Host: b.Host, Port: b.Port, Rack: rack(b)})
 	}
-	return kafkanet.Reply{Body: resp, Encoded: kafkanet.EncodeFetch(resp, records), Sent: func() { f.broker.replies.Release(f.claimed) }}
+	return kafkanet.Reply{Body: resp, Mute: wait, Encoded: kafkanet.EncodeFetch(resp, records), Sent: func() { f.broker.replies.Release(f.claimed) }}
 }
 
 func (f *fetching) describe(ctx context.Context, rd *read, leaders hints) kmsg.FetchResponseTopicPartition {

@@ -86,7 +86,7 @@ func (a *Admin) createTopic(ctx context.Context, want *kmsg.CreateTopicsRequestT
 		return t, nil
 	}
 	created, err := a.Store.CreateTopic(ctx, t.Name, t.Partitions, t.Configs)
-	if audit(ctx, err, access.Topic(t.Name), "create with %d partitions and settings %v", t.Partitions, t.Configs); err != nil {
+	if audit(ctx, err, access.Topic(t.Name), "create with partitions=%d%s", t.Partitions, spell(t.Configs)); err != nil {
 		return nil, err
 	}
 	return created, a.pin(ctx, created, 0, owners)

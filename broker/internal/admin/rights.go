@@ -3,6 +3,8 @@ package admin
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -58,6 +60,13 @@ func audit(ctx context.Context, err error, on access.Resource, format string, ar
 	case kerr.RequestTimedOut.Code:
 		access.From(ctx).Changed(on, "outcome unknown: "+fmt.Sprintf(format, args...))
 	}
+}
+
+func spell(configs map[string]string) (text string) {
+	for _, key := range slices.Sorted(maps.Keys(configs)) {
+		text += "; " + key + "=" + configs[key]
+	}
+	return text
 }
 
 // String lists the edits for the audit log. No setting holds a secret.

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +14,7 @@ import (
 // KafkaConfig says how StartKafka departs from a stock broker.
 type KafkaConfig struct {
 	Properties []string // "key=value", added to server.properties
+	Listeners  []string // "PROTOCOL://HOST:PORT", beside the one at Addr
 	Fast       bool     // the JVM options of Kafka's own start script, for benchmarks
 }
 
@@ -35,7 +35,7 @@ func StartKafka(t testing.TB, cfg KafkaConfig) *Kafka {
 	require.NoError(t, os.WriteFile(properties, []byte(strings.Join(append([]string{
 		"node.id=1",
 		"process.roles=broker,controller",
-		fmt.Sprintf("listeners=PLAINTEXT://%s,CONTROLLER://%s", k.Addr, controller),
+		"listeners=" + strings.Join(append([]string{"PLAINTEXT://" + k.Addr, "CONTROLLER://" + controller}, cfg.Listeners...), ","),
 		"controller.listener.names=CONTROLLER",
 		"controller.quorum.voters=1@" + controller,
 		"log.dirs=" + k.DataDir,
