@@ -22,6 +22,7 @@ type loginFlags struct {
 	clientCA, principal string
 	issuer              login.IssuerConfig
 	privateMetrics      bool
+	audit               auditFlag
 
 	// These are a broker's.
 	listeners      []listenerSpec
@@ -40,6 +41,7 @@ func (f *loginFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.issuer.Audience, "oidc-audience", "", "the audience that its tokens must name")
 	flags.StringVar(&f.issuer.Claim, "oidc-claim", "sub", "the claim that is the user's name")
 	flags.StringVar(&f.issuer.Keys, "oidc-jwks", "", "`URL` or file of its keys (default: where the provider says)")
+	f.audit.register(flags)
 	flags.BoolVar(&f.privateMetrics, "private-metrics", false, "serve /metrics only to users who may describe the cluster")
 }
 

@@ -115,6 +115,9 @@ func (f *serverFlags) secure(s *server) error {
 	if s.tls, err = loadTLS(s.log, "--tls", files); err != nil {
 		return err
 	}
+	if guard.Audit, err = f.logins.audit.open(s.log, guard.Enforce); err != nil {
+		return err
+	}
 	s.guard = access.NewGuard(guard)
 	s.logins, err = f.logins.open(s, guard.SuperUsers)
 	return err
