@@ -56,8 +56,8 @@ that looks for problems has found one.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return cli.Usagef("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
-	addGroup(root, "Servers:", devCommand(), brokerCommand(), walCommand(), tabletopicCommand(), tableCommand(), checkCommand(), etcdCommand())
-	addGroup(root, "Tools:", statusCommand(), topicCommand())
+	addGroup(root, "Servers:", devCommand(), brokerCommand(), walCommand(), tabletopicCommand(), etcdCommand())
+	addGroup(root, "Tools:", statusCommand(), topicCommand(), tableCommand(), checkCommand())
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Example = "  tarn completion bash > ~/.local/share/bash-completion/completions/tarn"

@@ -106,8 +106,9 @@ func (g *Gateway) topic(ctx context.Context, name string) (*metadata.Topic, erro
 	if err != nil {
 		return nil, err
 	}
-	if err := refusal(resp.Topics[0].ErrorCode, nil, aTopic(name)); err != nil {
-		return nil, err
+	// A name that no topic can have is merely absent.
+	if code := resp.Topics[0].ErrorCode; code != 0 && code != kerr.InvalidTopicException.Code {
+		return nil, refusal(code, nil, aTopic(name))
 	}
 	if t := g.Store.Topic(name); t != nil {
 		return t, nil
