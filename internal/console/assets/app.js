@@ -38,7 +38,7 @@ function signInForm() {
   };
   return h("form.card.sign-in", { onsubmit: submit },
     h("h1", "Sign in"),
-    h("p", session.token ? "Your sign-in has run out." : "This cluster shows each user what their ACLs allow."),
+    h("p", session.token ? "Your sign-in has run out." : "You will see what your ACLs allow."),
     h("label", "User", h("input", { name: "user", autocomplete: "username", autocapitalize: "none", autofocus: "" })),
     h("label", "Password, or a token without a user", h("input", { name: "secret", type: "password", autocomplete: "current-password", required: "" })),
     h("button.primary", "Sign in"),

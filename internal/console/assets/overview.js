@@ -3,6 +3,7 @@ import { h } from "./dom.js";
 import { bytes, count, duration, number, unknown } from "./format.js";
 import { badge, figures, grid, heading, link, loaded, meter, notice, section } from "./parts.js";
 import { tableGrid } from "./tables.js";
+import { noTopics } from "./topics.js";
 
 // The overview lists this many tables, the worst first.
 const mostTables = 8;
@@ -26,6 +27,7 @@ export function overview() {
         ["Tables", number(s.tables), count(s.tableWorkers, "worker")],
         ["WAL nodes", s.walCopies ? number(s.walNodes.filter((n) => n.state === "up").length) : "off", s.walCopies ? `${s.walCopies === 1 ? "1 copy" : s.walCopies + " copies"} of each write` : "writes wait for the bucket"],
       ),
+      s.topics === 0 && h("section.card", noTopics()),
       section("Brokers", brokerGrid(s)),
       tables.data?.length > 0 && section("Tables", tableGrid(tables.data, mostTables), tables.data.length > mostTables && h("a", { href: "#/tables" }, "All tables")),
       s.walNodes.length > 0 && section("WAL nodes", grid([

@@ -18,13 +18,15 @@ function rate(resource, written) {
   return number(perSecond < 10 ? Math.round(perSecond * 10) / 10 : Math.round(perSecond));
 }
 
+export const noTopics = () => empty("There is no topic to show yet. This makes one that is also a table:", command("topic create events tarn.table.mode=json"));
+
 export function topics(view) {
   const list = watch(api("topics") + "?" + new URLSearchParams({ match: view.match ?? "" }));
   return [
     heading("Topics", filter(view, "Filter by name")),
     h("section.card", loaded(list, ({ topics, more }) => {
       if (topics.length === 0 && view.match) return empty("No topic has that in its name.");
-      if (topics.length === 0) return empty("There is no topic to show yet. This makes one that is also a table:", command("topic create events tarn.table.mode=json"));
+      if (topics.length === 0) return noTopics();
       return [
         grid([
           ["Topic", (t) => link("topics", t.name)],
