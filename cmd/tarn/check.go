@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
@@ -71,7 +72,7 @@ func (r *brokerRole) preflight(wait time.Duration) (cfg preflight.Config, err er
 	if node.common.logins.listeners, err = parseListeners(node.listeners); err != nil {
 		return cfg, err
 	}
-	if err := node.common.secure(&server{log: log}); err != nil {
+	if err := node.common.secure(&server{log: log, metrics: prometheus.NewRegistry()}); err != nil {
 		return cfg, err
 	}
 	if cfg.Etcd, err = r.etcd.config(log); err != nil {

@@ -17,7 +17,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 		for line := range strings.Lines(strings.ReplaceAll(cmd.Example, "\\\n", "")) {
 			_, args, found := strings.Cut(line, " tarn ")
 			require.True(t, found, line)
-			args, _, _ = strings.Cut(args, " >")
+			args = regexp.MustCompile(` [|>] .*`).ReplaceAllString(args, "")
 			target, rest, err := rootCommand().Find(word.FindAllString(args, -1))
 			require.NoError(t, err, line)
 			require.NoError(t, target.ParseFlags(rest), line)
