@@ -87,19 +87,7 @@ func (f *serverFlags) start() (*server, error) {
 	}
 	s.setReady(func() error { return errors.New("starting") })
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.mux = access.NewMux(s.logins.Authenticate)
-	s.mux.Add(f.routes(s))
-	s.http = &http.Server{
-		Handler:           s.mux,
-		ReadHeaderTimeout: 30 * time.Second,
-		IdleTimeout:       5 * time.Minute,
-		ErrorLog:          zap.NewStdLog(log),
-	}
-	go func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("the HTTP port has failed", zap.Error(err))
-		}
-	}()
+	s.serveHTTP(listener, f.routes(s))
 	return s, nil
 }
 
