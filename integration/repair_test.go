@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -70,9 +71,15 @@ func (p *patient) refuses(why string, flags ...string) {
 }
 
 // verify requires an exit status, and the findings, each as "kind partition:from-to".
-func (p *patient) verify(exit int, want ...string) api.Verification {
+// Where nothing is to be found it asks the API, since starting the command takes longer than the work.
+func (p *patient) verify(exit int, want ...string) (report api.Verification) {
 	p.Helper()
-	report := reportOf[api.Verification](p, exit, "verify")
+	if len(want) > 0 {
+		report = reportOf[api.Verification](p, exit, "verify")
+	} else {
+		report = h.Verify(p, p.tarn, p.topic)
+		require.Equal(p, api.Agrees, report.Verdict, "%+v", report)
+	}
 	var found []string
 	for _, f := range report.Findings {
 		for _, r := range f.Ranges {
@@ -253,13 +260,14 @@ func TestVerifyFindsAndRebuildMends(t *testing.T) {
 
 	run("only_copy", 1, cold, func(p *patient) {
 		p.land(p.numbered(10)...)
+		p.land(p.numbered(10)...)
+		h.Eventually(p, "the stream to need the files", func() error {
+			return h.AtMost(tarn.Metrics().Sum("tarn_table_hot_rounds", "table="+p.name), 0)
+		})
 		path := p.fileWith(0)
 		data, err := os.ReadFile(path)
 		require.NoError(p, err)
 		require.NoError(p, os.Remove(path))
-		h.Eventually(p, "the stream to need the file", func() error {
-			return h.AtLeast(len(reportOf[api.Verification](p, 3, "verify").Findings), 2)
-		})
 		p.verify(3, "lost 0:0-9", "unreadable 0:0-9")
 		p.refuses("no longer holds the range whole", "--from=0")
 		require.NoError(p, os.WriteFile(path, data, 0o600))
@@ -326,6 +334,30 @@ func TestVerifyFindsAndRebuildMends(t *testing.T) {
 		require.EqualValues(p, 21, h.ReadTable(p, tarn, p.name)[0].Columns["n"])
 		require.Len(p, h.ReadTable(p, tarn, p.name+"_dlq"), 1)
 		p.verify(0)
+	})
+
+	run("expired", 1, h.Configs{"tarn.table.retention.ms": "3600000"}, func(p *patient) {
+		old := p.numbered(10)
+		for _, r := range old {
+			r.Timestamp = time.Now().Add(-48 * time.Hour)
+		}
+		p.land(old...)
+		p.awaitStatus("the rows to expire", func(s *api.TableStatus) bool { return s.Contents.Rows == 0 })
+		p.land(p.numbered(10)...)
+		p.verify(0, "expired 0:0-9")
+	})
+
+	run("busy", 3, h.RawTable().With("tarn.table.hot.ms", "0"), func(p *patient) {
+		load := h.StartLoad(p.T, tarn, p.topic, h.LoadConfig{Rate: 100})
+		for range 2 {
+			load.Progress()
+			p.catchUp()
+			p.rebuild("--from=7")
+			p.verify(0)
+		}
+		load.CheckTopic()
+		p.catchUp()
+		load.CheckTable(tarn, p.name)
 	})
 
 	run("upserts", 1, h.Configs{"tarn.table.write": "upsert"}, func(p *patient) {

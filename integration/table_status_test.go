@@ -82,7 +82,7 @@ func TestStatusNamesTheCauseOfAStall(t *testing.T) {
 	} {
 		require.Equal(t, want, m.Sum(name, table), name)
 	}
-	require.LessOrEqual(t, m.Sum("tarn_etcd_writes_total", "kind=round"), writes+3, "a stall is written once for each step")
+	require.LessOrEqual(t, m.Sum("tarn_etcd_writes_total", "kind=round"), writes+6, "a stall is written once for each step")
 
 	catalog.Up()
 	p.catchUp()

@@ -25,6 +25,9 @@ import (
 func (r *Repairer) Rebuild(ctx context.Context, topic *metadata.Topic, req api.RebuildRequest,
 	progress func(api.Progress), recorded func(*api.Rebuild),
 ) (*api.Rebuild, error) {
+	if err := checkRequest(topic, req); err != nil {
+		return nil, err
+	}
 	end, err := r.await(ctx, progress)
 	if err != nil {
 		return nil, err
@@ -101,8 +104,7 @@ func (x *rebuild) run(ctx context.Context, req api.RebuildRequest) (err error) {
 	return x.recordRound(ctx)
 }
 
-// resolve sets the spans that a request stands for.
-func (x *rebuild) resolve(ctx context.Context, req api.RebuildRequest) error {
+func checkRequest(topic *metadata.Topic, req api.RebuildRequest) error {
 	switch {
 	case req.From != nil && *req.From < 0 || req.To != nil && *req.To < 0:
 		return api.Errorf(http.StatusBadRequest, "an offset cannot be negative")
@@ -110,10 +112,15 @@ func (x *rebuild) resolve(ctx context.Context, req api.RebuildRequest) error {
 		return api.Errorf(http.StatusBadRequest, "the range from %d to %d is backwards", *req.From, *req.To)
 	}
 	for _, p := range req.Partitions {
-		if p < 0 || p >= x.topic.Partitions {
-			return api.Errorf(http.StatusBadRequest, "topic %s has no partition %d: its last is %d", x.topic.Name, p, x.topic.Partitions-1)
+		if p < 0 || p >= topic.Partitions {
+			return api.Errorf(http.StatusBadRequest, "topic %s has no partition %d: its last is %d", topic.Name, p, topic.Partitions-1)
 		}
 	}
+	return nil
+}
+
+// resolve sets the spans that a request stands for.
+func (x *rebuild) resolve(ctx context.Context, req api.RebuildRequest) error {
 	if err := x.store.Sync(ctx); err != nil {
 		return err
 	}

@@ -45,8 +45,7 @@ func (x *rebuild) findKeys(ctx context.Context, old *oldRows) (*rebuiltKeys, err
 				k.outdated[r.Key] = false
 			}
 			if len(k.outdated) > most {
-				return refuse("the range has more than the %d keys that this server's --memory allows one round: rebuild it in parts, the first up to offset %d of partition %d",
-					most, r.Offset-1, p)
+				return refuse("the range has more than the %d keys that this server's --memory allows one round: rebuild it in parts, by partition or by offset", most)
 			}
 			return nil
 		})

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarn/tarn/internal/api"
@@ -15,7 +15,6 @@ import (
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
-	"github.com/tarn/tarn/tabletopic/internal/catalog"
 	"github.com/tarn/tarn/tabletopic/internal/snapshot"
 	"github.com/tarn/tarn/tabletopic/internal/status"
 )
@@ -66,14 +65,6 @@ func (w *testWorker) dropNewest() {
 	require.NoError(w.c, err)
 }
 
-func (w *testWorker) rollBackTo(id int64) {
-	_, err := w.catalog.Commit(w.c.Context(), w.c.name, catalog.Change{
-		Object:  w.writer.NewObject(),
-		Updates: []table.Update{table.NewSetSnapshotRefUpdate(table.MainBranch, id, table.BranchRef, 0, 0, 0)},
-	})
-	require.NoError(w.c, err)
-}
-
 func TestVerifyFindsTheSameInAnyMemory(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 2, map[string]string{"tarn.table.storage": "copy"})
@@ -118,11 +109,60 @@ func TestRebuildHoldsWhateverHappensBeforeItsCommit(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, api.Change{Before: 200, After: 200}, done.Rows)
 	require.Equal(t, []string{"agrees"}, c.verify(limits.MiB))
-
 	w.sweep()
-	records, segments := c.served()
-	c.requireCommitted(records)
-	require.Zero(t, segments)
+	c.requireBothViews()
+}
+
+// Merges, another engine's deletes and the collector come at any point of a rebuild.
+func TestRebuildsAmongUpkeepFollowAModel(t *testing.T) {
+	for seed, storage := range []string{"shared", "copy"} {
+		t.Run(storage, func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t, 2, map[string]string{"tarn.table.storage": storage, "tarn.table.history.ms": "0"})
+			w, engine, random := c.newWorker(), c.newEngine(), rand.New(rand.NewPCG(uint64(seed), 8))
+			var removed []string
+			disturb := func() {
+				switch random.IntN(4) {
+				case 0:
+					w.must(w.mergeQuiet) // which leaves its round to the next commit
+				case 1:
+					w.must(w.mergeQuiet, w.commit)
+					w.sweep()
+				case 2:
+					w.cycle()
+					some := c.committed[random.IntN(len(c.committed)):]
+					some = some[:min(len(some), 3)]
+					if slices.ContainsFunc(some, func(r string) bool { return !slices.Contains(removed, r) }) {
+						removed = append(removed, engine.deleteRows(func(r string) bool { return slices.Contains(some, r) })...)
+					}
+				}
+			}
+			for range 10 {
+				w.fill(3)
+				disturb()
+				from := random.Int64N(c.log(0).End)
+				to := from + random.Int64N(12)
+				_, err := w.rebuildWith(limits.MiB, api.RebuildRequest{From: &from, To: &to}, disturb)
+				require.NoError(t, err)
+				removed = slices.DeleteFunc(removed, func(record string) bool {
+					var partition, offset int64
+					_, err := fmt.Sscanf(record, "%d/%d=", &partition, &offset)
+					return err == nil && from <= offset && offset <= to
+				})
+				c.requireTableWithout(removed)
+				if storage == "shared" {
+					c.requireStream()
+				}
+
+				report, err := c.repairer(limits.MiB).Verify(t.Context(), c.topic(), func(api.Progress) {})
+				require.NoError(t, err)
+				require.Len(t, report.Findings, min(1, len(removed)))
+				for _, f := range report.Findings {
+					require.EqualValues(t, len(removed), f.Offsets)
+				}
+			}
+		})
+	}
 }
 
 func TestRebuildOfKeysNeverGoesBackInTime(t *testing.T) {
@@ -156,7 +196,7 @@ func TestRebuildOfKeysNeverGoesBackInTime(t *testing.T) {
 			require.NoError(t, err)
 			agrees(limits.MiB)
 
-			w.rollBackTo(first)
+			c.newEngine().rollBackTo(first)
 			require.Equal(t, "edited", c.verify(limits.MiB)[0])
 			_, err = w.rebuildWith(4*limits.KiB, api.RebuildRequest{From: &from}, nil)
 			require.ErrorContains(t, err, "rebuild it in parts")

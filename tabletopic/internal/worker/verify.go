@@ -86,7 +86,7 @@ func (x *repair) openSide(ctx context.Context, s side, noted metadata.TableSumma
 	if err != nil || t == nil {
 		return opened, err
 	}
-	opened.Expired, _ = strconv.ParseInt(t.Properties()["tarn.expired.before"], 10, 64) // absent until retention has acted
+	opened.Expired, _ = strconv.ParseInt(t.Properties()[expiredBefore], 10, 64) // absent until retention has acted
 	opened.Edited = status.VersionOf(t).After(noted, time.Now()).Edited
 	opened.Table, err = scan.Open(ctx, t)
 	return opened, err

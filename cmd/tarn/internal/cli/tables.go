@@ -49,7 +49,7 @@ func TableStatus(t *Table, s *api.TableStatus) {
 		}
 		t.Row("Held up", step+": "+stall.Reason)
 	}
-	t.Row("Lag", fmt.Sprintf("%s, %d offsets (freshness is %s)", span(s.LagMs), s.LagOffsets, span(s.FreshnessMs)))
+	t.Row("Lag", fmt.Sprintf("%s, %s (freshness is %s)", span(s.LagMs), Count(s.LagOffsets, "offset"), span(s.FreshnessMs)))
 	if s.Throttled {
 		t.Row("Producers", "throttled, since the lag is past tarn.table.max.lag.ms")
 	}
@@ -87,7 +87,7 @@ func span(ms int64) time.Duration {
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 var meanings = map[api.FindingKind]string{
-	api.Lost:       "in neither table, and nothing explains it",
+	api.Lost:       "no query finds them, and no engine or setting removed them",
 	api.Duplicated: "in the tables more than once",
 	api.Unexpected: "rows that no committed record should have made",
 	api.Unreadable: "consumers cannot get them: restore the file that holds them",
@@ -105,8 +105,8 @@ func Verification(t *Table, v *api.Verification) {
 		offsets += end
 	}
 	t.Row("Table", fmt.Sprintf("%s, snapshot %d", v.Table, v.SnapshotID))
-	t.Row("Checked", fmt.Sprintf("%d offsets against %d files%s", offsets, v.Files, map[bool]string{true: ", by key"}[v.ByKey]))
-	t.Row("Found", fmt.Sprintf("%d rows, %d dead letters", v.Rows, v.DeadLetters))
+	t.Row("Checked", Count(offsets, "offset")+" against "+Count(v.Files, "file")+map[bool]string{true: ", by key"}[v.ByKey])
+	t.Row("Found", Count(v.Rows, "row")+", "+Count(v.DeadLetters, "dead letter"))
 	if v.OtherRows > 0 {
 		t.Row("Left out", fmt.Sprintf("%d rows that are not from the topic", v.OtherRows))
 	}
@@ -174,7 +174,7 @@ func Rebuild(t *Table, r *api.Rebuild) {
 	t.Row("Rows", fmt.Sprintf("%d before, %d after", r.Rows.Before, r.Rows.After))
 	t.Row("Dead letters", fmt.Sprintf("%d before, %d after", r.DeadLetters.Before, r.DeadLetters.After))
 	for _, f := range r.DroppedFiles {
-		t.Row("Dropped file", f.URL+" is "+f.Problem)
+		t.Row(map[bool]string{false: "Dropped", true: "Would drop"}[r.DryRun], f.URL+" is "+f.Problem)
 	}
 	if len(r.DroppedFiles) > 0 {
 		t.Row("", "`tarn table verify` names any rows of theirs that lie outside the range")
