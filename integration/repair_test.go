@@ -387,6 +387,28 @@ func TestVerifyFindsAndRebuildMends(t *testing.T) {
 		p.verify(0, "superseded 0:0-1", "superseded 0:5-5")
 	})
 
+	for _, write := range []string{"append", "upsert"} {
+		compacted := h.Configs{"tarn.table.write": write, "cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "segment.ms": "100"}
+		run("compacted_"+write, 1, compacted, func(p *patient) {
+			for range 2 {
+				records := p.numbered(3)
+				for i, r := range records {
+					r.Key = []byte{byte(i)}
+				}
+				p.land(records...)
+			}
+			h.Eventually(p, "compaction", func() error { return h.AtMost(len(h.ReadTopic(p, tarn, p.topic)[0]), 3) })
+			if write == "append" {
+				p.verify(0)
+				p.refuses("is compacted", "--from=0")
+				return
+			}
+			require.Equal(p, api.Change{Before: 3, After: 3}, p.rebuild("--from=0").Rows)
+			p.verify(0, "superseded 0:0-2")
+			p.requireOffsets(3, 6)
+		})
+	}
+
 	run("mistakes", 1, nil, func(p *patient) {
 		p.land(p.numbered(1)...)
 		p.run(2, "rebuild")

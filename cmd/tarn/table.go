@@ -72,7 +72,7 @@ Exit status:
   3  rows are lost or duplicated, or a file is damaged
   4  nothing is wrong but what another engine deleted or rolled back`,
 		Example: `  tarn table verify orders
-  tarn table verify orders --json | jq '.findings[] | select(.kind == "lost").ranges'`,
+  tarn table verify orders --json --server 127.0.0.1:8083`,
 		Args: cobra.ExactArgs(1),
 		RunE: r.run(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			var report api.Verification

@@ -35,7 +35,7 @@ type Record struct {
 type Chunk struct {
 	Records []Record
 	End     int64
-	// The stream has nothing before Held, and compaction has thinned it before Clean.
+	// Retention has taken all before Held, and compaction some before Clean.
 	Held, Clean int64
 	// Unreadable is set if the object that holds them is missing or damaged.
 	Unreadable bool

@@ -158,9 +158,9 @@ func (x *rebuild) resolve(ctx context.Context, req api.RebuildRequest) error {
 // wholeFrom returns the offset from which the stream has all that the table should.
 func (x *rebuild) wholeFrom(log *metadata.Log) int64 {
 	if x.topic.Settings.Table.Keyed() {
-		return max(log.Start, log.Held()) // compaction takes only what the table has replaced too
+		return log.Start // compaction takes only what the table has replaced too
 	}
-	return max(log.Start, log.Held(), log.CleanEnd)
+	return max(log.Start, log.CleanEnd)
 }
 
 func (x *rebuild) checkWhole(log *metadata.Log, base int64) error {
@@ -178,6 +178,9 @@ func (x *rebuild) checkWhole(log *metadata.Log, base int64) error {
 func (x *rebuild) survey(ctx context.Context) (err error) {
 	x.progress(api.Progress{Stage: "finding the old rows"})
 	if x.target.main, err = x.table(ctx, x.sides()[0]); err != nil {
+		return err
+	}
+	if err := x.checkNotAhead(ctx, x.target, x.state); err != nil {
 		return err
 	}
 	if x.target.dead, err = x.table(ctx, x.sides()[1]); err != nil {

@@ -124,7 +124,7 @@ func (x *repair) chunk(ctx context.Context, partition int32, base, end int64) (v
 		if err != nil {
 			return verify.Chunk{}, err
 		}
-		chunk := verify.Chunk{End: end, Held: log.Held(), Clean: log.CleanEnd}
+		chunk := verify.Chunk{End: end, Held: min(log.Start, log.Held()), Clean: log.CleanEnd}
 		p, next := &plan{}, &part{partition: partition, base: max(base, log.Held()), end: end}
 		if next.base >= end {
 			return chunk, nil
