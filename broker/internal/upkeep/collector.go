@@ -78,7 +78,8 @@ func (c *collector) mark(ctx context.Context, snapshot *metadata.Snapshot) (map[
 			return
 		}
 		u, topic := used[e.Span.Object], c.Store.TopicByID(p.Topic)
-		u.size, u.live = e.Span.ObjectSize, u.live+e.Span.Len+sliceOverhead+abortOverhead*int64(len(e.Aborts))
+		// An extent that was clipped still spans its whole slice, of which Bytes is its share.
+		u.size, u.live = e.Span.ObjectSize, u.live+min(e.Span.Len, e.Bytes+e.Span.IndexLen)+sliceOverhead+abortOverhead*int64(len(e.Aborts))
 		u.pinned = u.pinned || e.Kind == extent.Page
 		u.awaited = u.awaited || topic != nil && topic.Settings.Table.Shared()
 		used[e.Span.Object] = u

@@ -73,8 +73,13 @@ func (k *Keeper) rewriteSegment(ctx context.Context, runs []run) error {
 			}
 		}
 		if read, outputs[i] = read[len(r.extents):], -1; len(batches) > 0 {
+			joined := extent.Join(r.extents)
+			joined.Bytes = 0 // that of a clipped extent was an estimate
+			for _, b := range batches {
+				joined.Bytes += int64(len(b))
+			}
 			outputs[i], data = len(data), append(data, batches)
-			footer.Slices = append(footer.Slices, extent.Slice{Partition: r.partition, Extent: extent.Join(r.extents), Epoch: batches[len(batches)-1].LeaderEpoch()})
+			footer.Slices = append(footer.Slices, extent.Slice{Partition: r.partition, Extent: joined, Epoch: batches[len(batches)-1].LeaderEpoch()})
 		}
 	}
 	id := k.Writer.NewObject()
