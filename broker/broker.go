@@ -117,6 +117,9 @@ func (b *Broker) join(ctx context.Context) error {
 			b.current.Store(startRun(ctx, b, writer))
 			return nil
 		}
+		if errors.Is(err, metadata.ErrRestored) {
+			return err
+		}
 		if inUse := errors.Is(err, metadata.ErrNodeInUse); inUse && identity.NodeID != b.cfg.Identity.NodeID {
 			identity = b.cfg.Identity // the id was a free one, and another broker has taken it meanwhile
 		} else if inUse && time.Now().After(patience) {

@@ -36,7 +36,11 @@ func (r *run) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.Delet
 	for id, start := range starts {
 		edits = append(edits, metadata.Edit{Partition: id, Change: func(l *metadata.Log) error { return l.Trim(ctx, start) }})
 	}
-	code := r.code(r.writer.Swap(ctx, nil, edits))
+	err := r.writer.Swap(ctx, nil, edits)
+	if err == nil && len(edits) > 0 {
+		err = r.store.Preserve(ctx)
+	}
+	code := r.code(err)
 	for reply, id := range pending {
 		if reply.ErrorCode = code; code == 0 {
 			reply.LowWatermark = r.store.Start(id)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -23,6 +24,27 @@ type Cluster struct {
 	ID     string `json:"id"`
 	// WALCopies is how many nodes a ledger has: 3, 1 for `tarn dev`, or 0 for no WAL.
 	WALCopies int `json:"walCopies"`
+	// Restores counts the times that etcd was rebuilt from the bucket.
+	Restores int `json:"restores,omitempty"`
+}
+
+// ErrRestored ends a process that ran before a restore: nothing that it knows holds.
+var ErrRestored = errors.New("the cluster has been restored since this process began: start it again")
+
+var errReplaced = errors.New("etcd no longer holds this cluster's metadata: if it was emptied, run `tarn restore`")
+
+// continuedBy returns an error unless the cluster's key, as just read, is still c's.
+func (c Cluster) continuedBy(kvs []*mvccpb.KeyValue) error {
+	var now Cluster
+	switch {
+	case c.ID == "":
+		return nil
+	case len(kvs) == 0 || json.Unmarshal(kvs[0].Value, &now) != nil || now.ID != c.ID:
+		return errReplaced
+	case now.Restores != c.Restores:
+		return ErrRestored
+	}
+	return nil
 }
 
 func decodeCluster(value []byte) (c Cluster, err error) {
@@ -88,11 +110,15 @@ func (s *Store) AwaitCluster(ctx context.Context) (Cluster, error) {
 func (s *Store) ProducerIDs(ctx context.Context) (first, end int64, err error) {
 	const block = 1000
 	for {
+		// An etcd that was emptied would count from 0 again.
+		if err := s.Sync(ctx); err != nil {
+			return 0, 0, err
+		}
 		revision, err := s.getJSON(ctx, producerCounterKey, &first)
 		if err != nil {
 			return 0, 0, err
 		}
-		_, err = s.commit(ctx, "producer_ids", []clientv3.Cmp{unchanged(producerCounterKey, revision)},
+		_, err = s.commit(ctx, "producer_ids", []clientv3.Cmp{exists(clusterKey), unchanged(producerCounterKey, revision)},
 			clientv3.OpPut(producerCounterKey, strconv.FormatInt(first+block, 10)))
 		if !errors.Is(err, ErrConflict) {
 			return first, first + block, err

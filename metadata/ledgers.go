@@ -101,9 +101,12 @@ func listOwn[T any](ctx context.Context, s *Store, prefix string) (values []T, r
 	if err != nil {
 		return nil, 0, fmt.Errorf("read %s from etcd: %w", prefix, err)
 	}
-	var cluster Cluster
-	if kvs := resp.Responses[0].GetResponseRange().Kvs; len(kvs) == 0 || json.Unmarshal(kvs[0].Value, &cluster) != nil || cluster.ID != s.Cluster().ID {
+	own := s.Cluster()
+	if own.ID == "" {
 		return nil, 0, errReplaced
+	}
+	if err := own.continuedBy(resp.Responses[0].GetResponseRange().Kvs); err != nil {
+		return nil, 0, err
 	}
 	kvs := resp.Responses[1].GetResponseRange().Kvs
 	values = make([]T, len(kvs))

@@ -7,13 +7,12 @@ import (
 	"sync"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
 	"github.com/tarn/tarn/internal/retry"
 )
-
-var errReplaced = errors.New("etcd no longer holds this cluster's metadata: it was emptied, or restored to an earlier state")
 
 // listPage is how many keys one read of a full listing asks for.
 const listPage = 2000
@@ -29,6 +28,7 @@ type mirror struct {
 
 	mu sync.RWMutex
 	*state
+	journal  journal
 	revision int64
 	layout   uint64
 	changed  chan struct{}
@@ -58,35 +58,49 @@ func (m *mirror) loadPatiently(ctx context.Context) error {
 	}
 }
 
-// load replaces the mirror with a full listing.
-func (m *mirror) load(ctx context.Context) error {
-	fresh, from, revision := newState(), root, int64(0)
-	for more := true; more; {
+// listAll visits every key as of one revision, which it returns.
+func listAll(ctx context.Context, client *clientv3.Client, visit func(*mvccpb.KeyValue) error) (revision int64, _ error) {
+	for from, more := root, true; more; {
 		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
-		resp, err := m.client.Get(callCtx, from,
+		resp, err := client.Get(callCtx, from,
 			clientv3.WithRange(clientv3.GetPrefixRangeEnd(root)), clientv3.WithRev(revision), clientv3.WithLimit(listPage))
 		cancel()
 		if err != nil {
-			return fmt.Errorf("list the metadata in etcd: %w", err)
+			return 0, fmt.Errorf("list the metadata in etcd: %w", err)
 		}
 		if revision == 0 {
 			revision = resp.Header.Revision
 		}
 		for _, kv := range resp.Kvs {
-			if _, err := fresh.set(string(kv.Key), kv.Value, kv.ModRevision); err != nil {
-				return unreadableError{err}
+			if err := visit(kv); err != nil {
+				return 0, err
 			}
 			from = string(kv.Key) + "\x00"
 		}
 		more = resp.More
 	}
+	return revision, nil
+}
+
+// load replaces the mirror with a full listing.
+func (m *mirror) load(ctx context.Context) error {
+	fresh := newState()
+	revision, err := listAll(ctx, m.client, func(kv *mvccpb.KeyValue) error {
+		if _, err := fresh.set(string(kv.Key), kv.Value, kv.ModRevision); err != nil {
+			return unreadableError{err}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.cluster.ID != "" && (fresh.cluster.ID != m.cluster.ID || revision < m.revision) {
+	if m.cluster.ID != "" && (fresh.cluster.ID != m.cluster.ID || fresh.cluster.Restores != m.cluster.Restores || revision < m.revision) {
 		return errReplaced
 	}
-	m.state = fresh
+	m.state, m.journal = fresh, journal{urgent: true}
 	m.layout++
 	m.publish(revision, true)
 	return nil
@@ -142,11 +156,7 @@ func (m *mirror) take(resp clientv3.WatchResponse) error {
 	revision := m.revision
 	for _, event := range resp.Events {
 		revision = event.Kv.ModRevision
-		at := revision
-		if event.Type == clientv3.EventTypeDelete {
-			at = 0
-		}
-		moved, err := m.set(string(event.Kv.Key), event.Kv.Value, at)
+		moved, err := m.record(entry{string(event.Kv.Key), revision, event.Type == clientv3.EventTypeDelete, event.Kv.Value})
 		if err != nil {
 			return err
 		}

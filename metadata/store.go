@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -60,6 +61,9 @@ type Store struct {
 	log     *zap.Logger
 	writes  *prometheus.CounterVec
 	mirror  *mirror
+	copier  atomic.Pointer[copier]
+	// life ends at Close.
+	life    context.Context
 	stop    context.CancelFunc
 	stopped chan struct{}
 }
@@ -87,11 +91,10 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		_ = client.Close()
 		return nil, err
 	}
-	var watchCtx context.Context
-	watchCtx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer close(s.stopped)
-		s.mirror.follow(watchCtx)
+		s.mirror.follow(s.life)
 	}()
 	return s, nil
 }
@@ -110,16 +113,13 @@ func (s *Store) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// An etcd that lost its data must never pass for one in which nothing is referenced.
+	if err := s.Cluster().continuedBy(resp.Kvs); err != nil {
+		return err
+	}
 	// A watch on an etcd that has gone back in time is silent, and the mirror would pass for current.
 	if resp.Header.Revision < seen {
 		return errReplaced
-	}
-	// An etcd that lost its data must never pass for one in which nothing is referenced.
-	if known := s.Cluster().ID; known != "" {
-		var c Cluster
-		if len(resp.Kvs) == 0 || json.Unmarshal(resp.Kvs[0].Value, &c) != nil || c.ID != known {
-			return errReplaced
-		}
 	}
 	return s.mirror.await(ctx, resp.Header.Revision)
 }
@@ -191,14 +191,17 @@ func (s *Store) getJSON(ctx context.Context, key string, value any) (revision in
 // unknown outcome (any other error), in which case it may yet be applied.
 // kind labels it in the metrics.
 func (s *Store) commit(ctx context.Context, kind string, conditions []clientv3.Cmp, ops ...clientv3.Op) (revision int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	s.writes.WithLabelValues(kind).Inc()
-	resp, err := s.client.Txn(ctx).If(conditions...).Then(ops...).Commit()
-	switch {
-	case err != nil:
+	resp, err := s.client.Txn(callCtx).If(conditions...).Then(ops...).Commit()
+	if err != nil {
 		return 0, fmt.Errorf("write %s to etcd: %w", kind, err)
-	case !resp.Succeeded:
+	}
+	if err := s.preserveIfSet(ctx, ops); err != nil {
+		return 0, err
+	}
+	if !resp.Succeeded {
 		return 0, ErrConflict
 	}
 	return resp.Header.Revision, nil

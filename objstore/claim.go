@@ -45,8 +45,11 @@ func Claim(ctx context.Context, b Bucket, clusterID string) error {
 	if err == nil && owner == "" {
 		owner, err = claimUnmarked(ctx, b, clusterID)
 	}
+	if err == nil && clusterID == "" {
+		return fmt.Errorf("bucket %s belongs to cluster %s, but etcd is empty: give that cluster's --etcd, or if its data is lost, run `tarn restore`", b.URL(), owner)
+	}
 	if err == nil && owner != clusterID {
-		return fmt.Errorf("bucket %s belongs to cluster %s, but etcd holds cluster %s: use that cluster's etcd, or another prefix; this version cannot rebuild a lost etcd from the bucket", b.URL(), owner, clusterID)
+		return fmt.Errorf("bucket %s belongs to cluster %s, but etcd holds cluster %s: use that cluster's etcd, or another prefix", b.URL(), owner, clusterID)
 	}
 	return err
 }

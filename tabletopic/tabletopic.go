@@ -6,6 +6,7 @@ package tabletopic
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -52,6 +53,9 @@ func RunWorker(ctx context.Context, t *Tables) error {
 		}
 		if ctx.Err() != nil {
 			return nil
+		}
+		if errors.Is(err, metadata.ErrRestored) {
+			return err
 		}
 		cfg.Logger.Warn("the table worker is out of the cluster; joining again", zap.Error(err))
 		select {

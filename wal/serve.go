@@ -95,6 +95,8 @@ func (n *Node) answer(conn *proto.Conn) error {
 		return n.probe(conn, request)
 	case *proto.Seal:
 		return n.seal(conn, request)
+	case *proto.SealAll:
+		return n.sealAll(conn, request)
 	case *proto.Read:
 		return n.read(conn, request)
 	}

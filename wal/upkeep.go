@@ -71,7 +71,9 @@ func (n *Node) join(ctx context.Context, store *metadata.Store) error {
 func (n *Node) keep(store *metadata.Store) {
 	var trouble complaint
 	for pause := time.Duration(0); sleep(n.ctx, pause); {
-		if err := n.sweep(n.ctx, store); n.ctx.Err() == nil {
+		if err := n.sweep(n.ctx, store); errors.Is(err, metadata.ErrRestored) {
+			n.stop(err)
+		} else if n.ctx.Err() == nil {
 			trouble.note(n.log, "cannot list ledgers, so none is dropped", err)
 		}
 		if pause = sweepEvery; n.Ready() != nil {

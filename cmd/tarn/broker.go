@@ -88,7 +88,7 @@ func (r *brokerRole) run(ctx context.Context) error {
 	case r.walMode != "" && cluster.WALCopies != copies:
 		return fmt.Errorf("--wal is %s, but the cluster was made with the opposite, which cannot change", r.walMode)
 	}
-	if err := node.srv.follow(ctx, store); err != nil {
+	if err := node.srv.follow(ctx, store, node.cfg.Objects); err != nil {
 		return err
 	}
 	return node.serve(ctx, store, nil)

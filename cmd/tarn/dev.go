@@ -80,7 +80,7 @@ func (d *dev) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
-	if err := d.srv.follow(ctx, store); err != nil {
+	if err := d.srv.follow(ctx, store, d.cfg.Objects); err != nil {
 		return err
 	}
 	// With logins on, the WAL's port must not be a way round them for this machine's other users.

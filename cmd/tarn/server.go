@@ -23,6 +23,7 @@ import (
 	"github.com/tarn/tarn/internal/login"
 	"github.com/tarn/tarn/internal/retry"
 	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/objstore"
 	"github.com/tarn/tarn/tabletopic"
 )
 
@@ -140,8 +141,10 @@ func (s *server) openStore(ctx context.Context, etcd *etcdFlag, objects metadata
 	return metadata.Open(ctx, cfg)
 }
 
-// follow lets in the cluster's users, under its ACLs.
-func (s *server) follow(ctx context.Context, store *metadata.Store) error {
+// follow lets in the cluster's users, under its ACLs. objects must be known to
+// be in the cluster's bucket, where its metadata is copied from now on.
+func (s *server) follow(ctx context.Context, store *metadata.Store, objects *objstore.Store) error {
+	store.KeepCopy(objects)
 	for pause := retry.New(); ; {
 		err := store.CreateSecret(ctx)
 		if err == nil {

@@ -161,7 +161,7 @@ func (w *tableWorker) run(ctx context.Context) error {
 	if err := awaitClaim(ctx, srv, bucket, cluster.ID); err != nil {
 		return err
 	}
-	if err := srv.follow(ctx, store); err != nil {
+	if err := srv.follow(ctx, store, objects); err != nil {
 		return err
 	}
 

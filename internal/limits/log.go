@@ -15,3 +15,10 @@ const (
 	// ProducerIdle is how long a silent producer is known, as in Kafka.
 	ProducerIdle = 24 * time.Hour
 )
+
+// Past either of these, a process writes a full copy of etcd to the bucket in
+// place of the changes since its last.
+const (
+	JournalBytes = 4 * MiB
+	JournalParts = 256
+)

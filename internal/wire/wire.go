@@ -69,6 +69,9 @@ func (r *Reader) Fail(err error) {
 	}
 }
 
+// Len returns how many bytes are left.
+func (r *Reader) Len() int { return len(r.buf) }
+
 // Close reports the first fault, or bytes left over.
 func (r *Reader) Close() error {
 	if len(r.buf) > 0 {

@@ -56,11 +56,12 @@ func (c *collector) pace() time.Duration {
 	return max(c.Interval, time.Duration(c.listed)*pausePerObject)
 }
 
-func (c *collector) collect(ctx context.Context, now time.Time) error {
+func (c *collector) collect(ctx context.Context) error {
 	snapshot, err := c.Store.Snapshot(ctx)
 	if err != nil {
 		return err
 	}
+	now := time.Now() // after every release that the snapshot shows
 	used, err := c.mark(ctx, snapshot)
 	if err != nil {
 		return err
@@ -95,11 +96,14 @@ func (c *collector) sweep(ctx context.Context, snapshot *metadata.Snapshot, used
 	}
 	since, listed := map[ids.Object]time.Time{}, 0
 	var due []ids.Object
+	var foundBy time.Time
 	err := bucket.List(ctx, objstore.SegmentPrefix, func(info objstore.Info) error {
 		listed++
 		if id, is := garbage(info.Name); is {
 			if since[id] = firstSeen(c.garbageSince, id, now); now.Sub(since[id]) >= c.Grace {
-				due = append(due, id)
+				if due = append(due, id); since[id].After(foundBy) {
+					foundBy = since[id]
+				}
 			}
 		}
 		return nil
@@ -116,6 +120,11 @@ func (c *collector) sweep(ctx context.Context, snapshot *metadata.Snapshot, used
 		return err
 	} else if owner != c.Store.Cluster().ID {
 		return fmt.Errorf("bucket %s does not bear this cluster's id, so nothing is deleted", bucket.URL())
+	}
+	if len(due) > 0 {
+		if err := c.Store.PermitDeleting(ctx, foundBy); err != nil {
+			return err
+		}
 	}
 	deletes, deleteCtx := errgroup.WithContext(ctx)
 	deletes.SetLimit(8)

@@ -53,6 +53,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	loops.Go(func() { k.compactKeys(ctx) })
 	loops.Go(func() { k.tendCluster(ctx) })
 	loops.Go(func() { k.compactHistory(ctx) })
+	loops.Go(func() { k.preserve(ctx) })
 	loops.Wait()
 }
 
@@ -104,7 +105,7 @@ func (k *Keeper) tendCluster(ctx context.Context) {
 			continue
 		}
 		k.report(ctx, "purge deleted topics", k.purge(ctx))
-		k.report(ctx, "collect garbage", c.collect(ctx, time.Now()))
+		k.report(ctx, "collect garbage", c.collect(ctx))
 	}
 }
 
@@ -115,6 +116,16 @@ func (k *Keeper) compactHistory(ctx context.Context) {
 			var err error
 			history, err = k.Store.CompactHistory(ctx, history)
 			k.report(ctx, "compact etcd's history", err)
+		}
+	}
+}
+
+// preserve copies to the bucket what others changed and may not have: a WAL
+// node has no bucket, and a broker can die between the two writes.
+func (k *Keeper) preserve(ctx context.Context) {
+	for retry.Sleep(ctx, time.Second) == nil {
+		if k.Store.Unpreserved() && k.Leads() {
+			k.report(ctx, "keep the copy of etcd current", k.Store.Preserve(ctx))
 		}
 	}
 }

@@ -32,6 +32,7 @@ var Patience = func() time.Duration {
 
 // Context ends after Patience, or with the test.
 func Context(t testing.TB) context.Context {
+	Binary(t) // a cold build must not use the time up
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	t.Cleanup(cancel)
 	return ctx

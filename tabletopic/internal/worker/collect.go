@@ -166,6 +166,9 @@ func (w *sweep) folder(ctx context.Context, t *catalog.Table, bucket objstore.Bu
 		case now.Sub(since) < w.Grace || w.mayBeRead(file, gaps):
 			w.waiting[file.Name] = since
 		default:
+			if err := w.store.PermitDeleting(ctx, since); err != nil {
+				return err
+			}
 			if err := bucket.Delete(ctx, file.Name); err != nil {
 				return err
 			}

@@ -192,7 +192,7 @@ func (l *Log) Seal(broker int32, writer ids.Writer) (entries.Holdings, error) {
 }
 
 func (l *Log) admit(broker int32, writer ids.Writer) error {
-	if l.err == nil && writer <= l.state.seals[broker] {
+	if l.err == nil && writer <= max(l.state.seals[broker], l.state.seals[AllBrokers]) {
 		return ErrSealed
 	}
 	return l.err

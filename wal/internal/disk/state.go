@@ -21,6 +21,9 @@ const (
 // A node without its state has forgotten its seals, so it must not be that node again.
 var errStateLost = errors.New(`the file "state" is damaged or missing: empty the folder, and the node joins as a new one`)
 
+// AllBrokers stands for a broker's id in a seal that holds for every one.
+const AllBrokers = -1
+
 // Identity says which disk this is.
 type Identity struct {
 	// Node is made with the folder's first use, and is lost with it.

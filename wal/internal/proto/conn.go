@@ -16,6 +16,7 @@
 //	Open    Synced; then any number of Entries, pipelined, and a Synced for each group
 //	Probe   Alive
 //	Seal    Sealed
+//	SealAll AllSealed
 //	Read    Entries, until the range is covered
 //
 // It may answer anything with a Refusal, and then closes the connection.
@@ -165,6 +166,8 @@ func (c *Conn) Request() (Message, error) {
 		m = new(Probe)
 	case kindSeal:
 		m = new(Seal)
+	case kindSealAll:
+		m = new(SealAll)
 	case kindRead:
 		m = new(Read)
 	default:

@@ -19,6 +19,8 @@ const (
 	kindSeal
 	kindSealed
 	kindRead
+	kindSealAll
+	kindAllSealed
 )
 
 // Message is a pointer to one of this package's messages.
@@ -154,6 +156,47 @@ func (m *Sealed) decode(r *wire.Reader) {
 	m.CleanSince, m.IntactSince = r.Uint(), r.Uint()
 	m.Runs = wire.ReadList(r, func(run *entries.Run, r *wire.Reader) {
 		run.Seq, run.First, run.End = r.Uint(), r.Uint(), r.Uint()
+	})
+}
+
+// SealAll is Seal for every writer up to Last, whatever its broker.
+type SealAll struct {
+	Cluster string
+	Last    ids.Writer
+}
+
+func (*SealAll) kind() kind              { return kindSealAll }
+func (m *SealAll) encode(w *wire.Writer) { w.Text(m.Cluster); w.Uint(uint64(m.Last)) }
+func (m *SealAll) decode(r *wire.Reader) { m.Cluster, m.Last = r.Text(), ids.Writer(r.Uint()) }
+
+// AllSealed says that the seal is on disk, and all that the node holds.
+type AllSealed struct {
+	// IntactSince is as in entries.Holdings.
+	IntactSince uint64
+	Runs        []WriterRun
+}
+
+// WriterRun is a run of one writer's entries.
+type WriterRun struct {
+	Writer ids.Writer
+	entries.Run
+}
+
+func (*AllSealed) kind() kind { return kindAllSealed }
+
+func (m *AllSealed) encode(w *wire.Writer) {
+	w.Uint(m.IntactSince)
+	wire.WriteList(w, m.Runs, func(run *WriterRun, w *wire.Writer) {
+		writeLedger(w, entries.Ledger{Writer: run.Writer, Seq: run.Seq})
+		w.Uint(run.First)
+		w.Uint(run.End)
+	})
+}
+
+func (m *AllSealed) decode(r *wire.Reader) {
+	m.IntactSince = r.Uint()
+	m.Runs = wire.ReadList(r, func(run *WriterRun, r *wire.Reader) {
+		run.Writer, run.Seq, run.First, run.End = ids.Writer(r.Uint()), r.Uint(), r.Uint(), r.Uint()
 	})
 }
 

@@ -179,6 +179,10 @@ func (f *fenced) Commit(ctx context.Context, name string, change catalog.Change)
 	} else if isBuiltin(pointer) {
 		return f.builtin.As(f.writer).Commit(ctx, name, change)
 	}
+	// The catalog outlives etcd, so it must never have a round that a restore would forget.
+	if err := f.store.Preserve(ctx); err != nil {
+		return nil, err
+	}
 	if err := f.writer.Confirm(ctx); err != nil {
 		return nil, err
 	}

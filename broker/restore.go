@@ -1,0 +1,198 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tarn/tarn/broker/internal/owner"
+	"github.com/tarn/tarn/internal/batch"
+	"github.com/tarn/tarn/internal/certs"
+	"github.com/tarn/tarn/internal/extent"
+	"github.com/tarn/tarn/internal/ids"
+	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/objstore"
+	"github.com/tarn/tarn/wal"
+)
+
+// RestoreConfig says what Restore works from.
+type RestoreConfig struct {
+	// Store is on an etcd that holds no cluster.
+	Store   *metadata.Store
+	Objects *objstore.Store
+	// WALNodes, if any, are addresses to use in place of those that the copy has.
+	WALNodes []string
+	WALTLS   certs.Source
+	// AcceptLoss goes on without nodes that may still hold acknowledged records.
+	AcceptLoss bool
+}
+
+// Restored is the outcome of Restore.
+type Restored struct {
+	Cluster    string `json:"cluster"`
+	Topics     int    `json:"topics"`
+	Partitions int    `json:"partitions"`
+	// FromSegments and FromWAL count the offsets that were newer than the copy.
+	FromSegments int64 `json:"offsetsFromSegments"`
+	FromWAL      int64 `json:"offsetsFromWAL"`
+	// Losses says what could not be recovered.
+	Losses []string `json:"losses"`
+}
+
+// Restore rebuilds a lost etcd: from its copy in the bucket, then from newer
+// segments, then from the WAL, which it seals first. After an error it may be
+// called again.
+func Restore(ctx context.Context, cfg RestoreConfig) (*Restored, error) {
+	if cfg.Store.Cluster().ID != "" {
+		return nil, metadata.ErrNotEmpty
+	}
+	backup, err := metadata.ReadBackup(ctx, cfg.Objects)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", cfg.Objects.Bucket().URL(), err)
+	}
+	r := &restorer{RestoreConfig: cfg, backup: backup, remains: owner.NewRemains(), report: Restored{Cluster: backup.Cluster().ID, Losses: []string{}}}
+	// Ids that an earlier, failed restore used are in the listing.
+	_, last, err := r.listSegments(ctx)
+	if err != nil {
+		return nil, err
+	}
+	last += metadata.SkippedWriters
+	if err := r.readWAL(ctx, last); err != nil {
+		return nil, err
+	}
+	if err := r.readSegments(ctx); err != nil {
+		return nil, err
+	}
+	restoration, err := cfg.Store.BeginRestore(ctx, backup, last)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = restoration.Close(ctx) }() // Finish has removed the writer, or the next restore will
+	if err := r.rollForward(ctx, restoration); err != nil {
+		return nil, err
+	}
+	for _, topic := range cfg.Store.Topics() {
+		if !topic.Deleted {
+			r.report.Topics, r.report.Partitions = r.report.Topics+1, r.report.Partitions+int(topic.Partitions)
+		}
+	}
+	return &r.report, restoration.Finish(ctx, cfg.Objects)
+}
+
+type restorer struct {
+	RestoreConfig
+	backup  *metadata.Backup
+	remains *owner.Remains
+	report  Restored
+}
+
+func (r *restorer) lost(format string, args ...any) {
+	r.report.Losses = append(r.report.Losses, fmt.Sprintf(format, args...))
+}
+
+// listSegments returns the sizes of those that are newer than the copy, and the highest writer id in use.
+func (r *restorer) listSegments(ctx context.Context) (newer map[ids.Object]int64, last ids.Writer, err error) {
+	newer, last = map[ids.Object]int64{}, r.backup.LastWriter()
+	err = r.Objects.Bucket().List(ctx, objstore.SegmentPrefix, func(info objstore.Info) error {
+		if id, ours := objstore.ParseSegmentName(info.Name); ours && !r.backup.Covers(id) {
+			newer[id], last = info.Size, max(last, id.Writer)
+		}
+		return nil
+	})
+	return newer, last, err
+}
+
+func (r *restorer) readWAL(ctx context.Context, last ids.Writer) error {
+	cluster := r.backup.Cluster()
+	if cluster.WALCopies == 0 {
+		return nil
+	}
+	salvage := wal.Salvage{Cluster: cluster.ID, Known: r.backup.WALNodes(), Addrs: r.WALNodes, TLS: r.WALTLS}
+	survey := salvage.Survey(ctx)
+	if !survey.Whole(cluster.WALCopies) && len(survey.Silent) > 0 && !r.AcceptLoss {
+		return fmt.Errorf("WAL nodes that may hold acknowledged records do not answer: start them, say where they are with --wal-nodes, or go on without them with --accept-loss: %w",
+			errors.Join(survey.Silent...))
+	}
+	if err := salvage.Read(ctx, &survey, last, r.remains.AddEntry); err != nil {
+		return err
+	}
+	if !survey.Whole(cluster.WALCopies) {
+		r.lost("the WAL is not whole (disks lost: %d, silent: %d), so records of the last moments that had not been flushed may be gone", len(survey.Lost), len(survey.Silent))
+	}
+	return nil
+}
+
+func (r *restorer) readSegments(ctx context.Context) error {
+	newer, _, err := r.listSegments(ctx)
+	if err != nil {
+		return err
+	}
+	var mu sync.Mutex
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(bucketReads)
+	for id, size := range newer {
+		reads.Go(func() error {
+			footer, err := r.Objects.FindFooter(ctx, id, size)
+			mu.Lock()
+			defer mu.Unlock()
+			switch {
+			case err == nil:
+				r.remains.AddSegment(footer)
+			case errors.Is(err, objstore.ErrCorrupt):
+				r.lost("%v", err)
+			case !errors.Is(err, objstore.ErrNoFooter):
+				return err
+			}
+			return nil
+		})
+	}
+	return reads.Wait()
+}
+
+func (r *restorer) rollForward(ctx context.Context, restoration *metadata.Restoration) error {
+	later := map[ids.Partition][]extent.Slice{}
+	footer := &extent.Footer{Origin: extent.Recovery, Writer: restoration.ID()}
+	var tails [][]batch.Batch
+	for _, p := range slices.DeleteFunc(r.remains.Partitions(), func(p ids.Partition) bool { return r.backup.Purged(p.Topic) }) {
+		topic, invented, err := restoration.Adopt(ctx, p)
+		if err != nil {
+			return err
+		}
+		if invented {
+			r.lost("the name and settings of a topic whose creation was never confirmed: its records are in %s", topic.Name)
+		}
+		log, err := r.Store.Log(ctx, p)
+		if err != nil {
+			return err
+		}
+		sequel, err := r.remains.RollForward(ctx, log)
+		if err != nil {
+			return err
+		}
+		for _, gap := range sequel.Gaps {
+			r.lost("offsets %d to %d of partition %d of %s", gap.From, gap.To-1, p.Index, topic.Name)
+		}
+		for _, s := range sequel.Slices {
+			r.report.FromSegments += s.End - s.Base
+		}
+		if later[p] = sequel.Slices; len(sequel.TailBatches) > 0 {
+			footer.Slices, tails = append(footer.Slices, sequel.Tail), append(tails, sequel.TailBatches)
+			r.report.FromWAL += sequel.Tail.End - sequel.Tail.Base
+		}
+	}
+	var objects []ids.Object
+	if len(tails) > 0 {
+		objects = append(objects, restoration.NewObject())
+		if _, err := r.Objects.WriteSegment(ctx, objects[0], footer, tails); err != nil {
+			return err
+		}
+	}
+	for _, s := range footer.Slices {
+		later[s.Partition] = append(later[s.Partition], s)
+	}
+	return restoration.Extend(ctx, objects, later)
+}
