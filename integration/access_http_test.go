@@ -126,9 +126,11 @@ func TestEveryHTTPRouteChecksItsRights(t *testing.T) {
 	}
 	rights.Enrol(t, dev.Addr, users...)
 
-	served := (&scene{t: t, dev: dev}).must(http.MethodGet, "/debug/routes", "")
-	slices.Sort(patterns)
-	assert.ElementsMatch(t, strings.Split(strings.TrimSpace(served), "\n"), slices.Compact(patterns), "list A is what Tarn serves, and list B has the rows")
+	served := strings.Split(strings.TrimSpace((&scene{t: t, dev: dev}).must(http.MethodGet, "/debug/routes", "")), "\n")
+	for _, pattern := range slices.Concat(served, patterns) {
+		assert.True(t, slices.Contains(patterns, pattern), "the route %s has no row: add one with addRoutes", pattern)
+		assert.True(t, slices.Contains(served, pattern), "there is a row for %s, which Tarn does not serve", pattern)
+	}
 
 	// Most of the time goes in waiting for tables, so the rows run at once, whatever -parallel says.
 	var playing errgroup.Group
