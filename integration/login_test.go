@@ -197,6 +197,14 @@ func TestLogins(t *testing.T) {
 		require.ErrorIs(t, enter(t, h.As(d.clear, h.SuperUser)), kerr.SaslAuthenticationFailed)
 	})
 
+	t.Run("audited", func(t *testing.T) {
+		for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "certificate", "Basic"} {
+			require.Regexp(t, `"event":"login","principal":"User:alice".*"mechanism":"`+mechanism, d.Log())
+			require.Regexp(t, `"event":"login-failed".*"mechanism":"`+mechanism+`","claimed":"alice"`, d.Log())
+		}
+		require.Regexp(t, `"event":"change","principal":"User:admin".*alice.*set SCRAM-SHA-512`, d.Log())
+	})
+
 	t.Run("no secret is written down", func(t *testing.T) {
 		configs, err := h.Admin(t, h.As(d.clear, "alice")).DescribeBrokerConfigs(h.Context(t), 1)
 		require.NoError(t, err)
