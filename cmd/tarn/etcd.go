@@ -55,10 +55,15 @@ func runEtcd(ctx context.Context, common *serverFlags, cfg member.Config) error 
 		return err
 	}
 	defer srv.close()
-	cfg.Logger = srv.log
+	cfg.Logger, cfg.Registerer = srv.log, srv.metrics
 	m, err := member.Start(ctx, cfg)
 	if err != nil {
 		return err
+	}
+	for _, addr := range []string{cfg.ClientAddr, cfg.PeerAddr} {
+		if bound, err := net.ResolveTCPAddr("tcp", addr); err == nil && cfg.Cert == "" {
+			warnOpen(srv.log, bound, "read and change all of the cluster's metadata", "--etcd-cert, --etcd-key and --etcd-ca, here and on every other process")
+		}
 	}
 	srv.setReady(m.Ready)
 	srv.log.Info("etcd member started", zap.String("addr", cfg.Advertise), zap.Int("members", len(cfg.Peers)))

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
@@ -38,6 +40,7 @@ type Config struct {
 	// CA, Cert and Key are files. With them, both ports speak only mutual TLS.
 	CA, Cert, Key string
 	Logger        *zap.Logger
+	Registerer    prometheus.Registerer
 }
 
 // Member is a running member.
@@ -66,7 +69,20 @@ func Start(ctx context.Context, cfg Config) (*Member, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start etcd in %s: %w", cfg.Dir, err)
 	}
-	return &Member{etcd, level}, nil
+	m := &Member{etcd, level}
+	m.report(cfg.Registerer, len(cfg.Peers))
+	return m, nil
+}
+
+func (m *Member) report(registerer prometheus.Registerer, members int) {
+	with := promauto.With(registerer)
+	with.NewGauge(prometheus.GaugeOpts{Name: "tarn_etcd_members", Help: "Members that this etcd should have."}).Set(float64(members))
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "tarn_etcd_member_ready", Help: "1 if this member can serve a quorum read."}, func() float64 {
+		if m.Ready() != nil {
+			return 0
+		}
+		return 1
+	})
 }
 
 func (c *Config) etcd() (*embed.Config, error) {
@@ -91,6 +107,10 @@ func (c *Config) etcd() (*embed.Config, error) {
 	cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = []url.URL{*c.url(c.PeerAddr)}, []url.URL{*c.url(c.Advertise)}
 	cfg.ClientTLSInfo, cfg.PeerTLSInfo = c.tls(), c.tls()
 	cfg.EnableGRPCGateway = false
+	if c.Cert != "" {
+		// On a TLS port that also serves HTTP, etcd runs gRPC inside net/http, where large reads starve watches.
+		cfg.ListenClientHttpUrls = []url.URL{*c.url("127.0.0.1:0")}
+	}
 	return cfg, nil
 }
 
