@@ -1,0 +1,3 @@
+# One pod with sample data, which needs no bucket and no Secret.
+evaluation:
+  enabled: true

@@ -1,0 +1,2 @@
+bucket: {url: s3://streams/tarn}
+auth: {disabled: true}
