@@ -90,7 +90,7 @@ tls-client-ca: /secrets/client-ca/ca.crt
 {{- toYaml $flags -}}
 {{- end }}
 
-{{/* How a broker reaches the rest of the cluster, which `tarn check` takes too. */}}
+{{/* How etcd and the WAL nodes are reached. */}}
 {{- define "tarn.clusterFlags" }}
 {{- include "tarn.etcdFlags" . }}
 wal: {{ ternary "on" "off" .Values.wal.enabled | quote }}

@@ -87,6 +87,13 @@ env:
   {{- if not (has (index . 1) (list "wal" "etcd")) }}
   {{- with include "tarn.bucketEnv" $ }}{{ . | nindent 2 }}{{ end }}
   {{- end }}
+  {{- if eq (index . 1) "wal" }}
+  {{- /* Variables and not arguments, so that `kubectl exec … tarn wal status` has them too. */}}
+  {{- range $flag, $value := omit (include "tarn.clusterFlags" $ | fromYaml) "wal" }}
+  - name: TARN_{{ $flag | upper | replace "-" "_" }}
+    value: {{ quote $value }}
+  {{- end }}
+  {{- end }}
   {{- with $own.extraEnv }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -1,7 +1,5 @@
 {{- define "tarn.walFlags" }}
 {{- include "tarn.logFlags" . }}
-{{- include "tarn.etcdFlags" . }}
-{{- if .Values.internalTLS.existingSecret }}{{ include "tarn.internalTLSFlags" "wal" }}{{ end }}
 data-dir: /data/wal
 capacity: {{ .Values.wal.capacity }}
 addr: ":9094"

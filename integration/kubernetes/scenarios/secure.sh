@@ -28,6 +28,7 @@ deploy "${bucket[@]}" "${external[@]}" --set bucket.credentialsFileKey=credentia
   --set auth.existingSecret=auth,tls.existingSecret=tls,internalTLS.existingSecret=internal
 step "helm test"
 helm_test
+[[ $(k exec tarn-wal-0 -- tarn wal status | grep -c ' up$') == 3 ]] || fail "tarn wal status does not show three nodes up"
 
 step "a client outside gets in with the password, and only with it"
 outside 0 100
