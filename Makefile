@@ -23,7 +23,7 @@ SHA256   := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 # does not know that they depend on it. Vetting is left to `make lint`.
 GOTEST := go test -count=1 -vet=off $(if $(RUN),-run '$(RUN)') $(TESTFLAGS)
 
-INTEROP_PEERS := duckdb iceberg kafka minio moto node python
+INTEROP_PEERS := duckdb helm iceberg kafka minio moto node prometheus python
 APPS_PEERS    := $(filter-out linters,$(notdir $(patsubst %/,%,$(wildcard integration/peers/*/))))
 
 .PHONY: build run test interop model interop-apps bench bench-tables lint lint-go lint-python dist clean
@@ -75,15 +75,17 @@ $(GOLANGCI):
 
 dist:
 	mkdir -p $(DIST)
-	rm -f $(DIST)/tarn_*.tar.gz
+	rm -f $(DIST)/tarn_*.tar.gz $(DIST)/tarn-*.tgz $(DIST)/tarn-image_*.tar
+	go run ./internal/dist chart $(DIST) $(VERSION)
 	set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*}; arch=$${platform#*/}; name=tarn_$(VERSION)_$${os}_$$arch; \
 		GOOS=$$os GOARCH=$$arch go build -ldflags '-s -w $(LDFLAGS)' -o $(DIST)/$$name/tarn ./cmd/tarn; \
+		[ $$os != linux ] || go run ./internal/dist image $(DIST) $(VERSION) $$arch $(DIST)/$$name/tarn; \
 		cp -R LICENSE README.md docs $(DIST)/$$name; \
 		tar -czf $(DIST)/$$name.tar.gz -C $(DIST) $$name; \
 		rm -r $(DIST)/$$name; \
 	done
-	cd $(DIST) && $(SHA256) tarn_*.tar.gz > checksums.txt
+	cd $(DIST) && $(SHA256) tarn[_-]* > checksums.txt
 
 clean:
 	rm -rf bin dist
