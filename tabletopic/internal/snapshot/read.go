@@ -161,8 +161,10 @@ func decodeManifest(file iceberg.ManifestFile, data []byte) (*manifest, error) {
 	}
 	defer func() { _ = r.Close() }() // it reads from memory
 	m := &manifest{shape: shape{content: file.ManifestContent()}}
-	if m.schema, err = headerSchema(data); err != nil {
-		return nil, err
+	if m.schema, err = r.Schema(); err != nil {
+		if m.schema, err = headerSchema(data); err != nil {
+			return nil, err
+		}
 	}
 	spec, err := r.PartitionSpec()
 	if err != nil {

@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
-	"text/tabwriter"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -32,15 +30,13 @@ func BenchmarkTenThousandCommits(b *testing.B) {
 	r := &longRun{cluster: newCluster(b, 1, nil), started: time.Now(), random: rand.New(rand.NewPCG(1, 1))}
 	r.worker = r.newWorker()
 	r.worker.mergeMemory = 32 * limits.MiB
-	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(out, "commits\tfiles\tof past hours\tMiB\tmanifests\tsnapshots\tmetadata KiB\textents\tobjects\tcommit ms p50\tp99\trewrites of a byte\tat most\t")
+	fmt.Println("commits  files  in past hours  MiB  manifests  snapshots  metadata KiB  extents  objects  commit ms  p99 ms  rewrites  at most")
 	for r.second < commits {
 		for range commits / 10 {
 			r.tick()
 		}
-		r.report(out)
+		r.report()
 	}
-	require.NoError(b, out.Flush())
 	r.requireBothViews()
 }
 
@@ -77,9 +73,9 @@ func (r *longRun) tick() {
 		w.must(w.merge, w.commit, w.swap)
 		require.NoError(r, r.broker.Fold(r.Context(), r.broker.ID()))
 	}
-	if r.second%250 == 0 {
-		// Half an hour of these seconds.
-		history := 1800 * time.Since(r.started) / time.Duration(r.second)
+	if r.second%500 == 0 {
+		// Ten minutes of these seconds.
+		history := 600 * time.Since(r.started) / time.Duration(r.second)
 		r.set("tarn.table.history.ms", fmt.Sprint(history.Milliseconds()))
 		w.must(w.tidy, w.collect)
 	}
@@ -98,7 +94,7 @@ func (r *longRun) noteFiles() {
 	}
 }
 
-func (r *longRun) report(out *tabwriter.Writer) {
+func (r *longRun) report() {
 	r.worker.cycle()
 	r.noteFiles()
 	t, files := r.table(), r.listed(table.MainBranch)
@@ -125,7 +121,7 @@ func (r *longRun) report(out *tabwriter.Writer) {
 	require.NoError(r, err)
 	slices.Sort(r.took)
 	ms := func(percent int) float64 { return r.took[len(r.took)*percent/100].Seconds() * 1000 }
-	fmt.Fprintf(out, "%d\t%d\t%d\t%.1f\t%d\t%d\t%d\t%d\t%d\t%.1f\t%.1f\t%.2f\t%d\t\n", r.second, len(files), past, float64(size)/limits.MiB,
+	fmt.Printf("%7d %6d %14d %4.1f %10d %10d %13d %8d %8d %10.1f %7.1f %9.2f %8d\n", r.second, len(files), past, float64(size)/limits.MiB,
 		len(manifests), len(t.Snapshots()), len(encoded)/limits.KiB, extents, len(r.files("")), ms(50), ms(99),
 		float64(rewritten)/float64(len(r.committed)), deepest)
 	r.took = nil
