@@ -86,6 +86,24 @@ func TestMergeLargerThanItsMemoryLeavesOutDeletedRowsAndSaysWhereTheRestWent(t *
 	require.Zero(t, merged.Rows)
 }
 
+func TestMergedFileHasTheBoundsAndCountsOfOneWrittenWhole(t *testing.T) {
+	documents := []string{`{"a":1.5,"s":"m"}`, `{"a":-7,"list":[1,2]}`, `{"s":"a","nested":{"b":true}}`, `{"s":"z","list":[]}`}
+	whole, pieces := newFixture(t, Options{Mode: modeJSON}), newFixture(t, Options{Mode: modeJSON})
+	for _, f := range []*fixture{whole, pieces} {
+		f.produce(documents...) // so that both have the same columns
+		f.files = nil
+	}
+	records := recordsOf(documents...)
+	whole.convert(whole.runOf(0, records))
+	for i := range records {
+		pieces.convert(pieces.runOf(0, records[i:i+1]))
+	}
+	pieces.merge()
+	want, got := whole.files[0].Summary, pieces.files[0].Summary
+	want.ColumnSizes, want.Size = got.ColumnSizes, got.Size
+	require.Equal(t, want, got)
+}
+
 func TestMergeRefusesWhatItCannotKeep(t *testing.T) {
 	f := newFixture(t, Options{Mode: modeRaw})
 	run := f.runOf(0, recordsOf("a"))
