@@ -57,6 +57,7 @@ bench:
 
 bench-tables:
 	go test -run '^$$' -bench . -benchtime 1x ./tabletopic/internal/rows
+	go test -run '^$$' -bench . -benchtime 1x -timeout 30m $(TESTFLAGS) ./tabletopic/internal/worker
 
 lint: lint-go lint-python
 

@@ -27,7 +27,8 @@ type converter struct {
 	topic *metadata.Topic
 	rows  *rows.Converter
 	// due is when the next round may start.
-	due time.Time
+	due  time.Time
+	pace pace
 	// first is the partition that the next round starts with, so that one with a backlog starves no other.
 	first   int32
 	leftOut []string
@@ -50,16 +51,17 @@ func (c *converter) convert(ctx context.Context) (time.Duration, error) {
 	if wait := time.Until(c.due); wait > 0 {
 		return wait, nil
 	}
-	// Half of the freshness goes to waiting for a round, and the rest to the
-	// broker's flush and to the work. Workers start on the same beat, so that
-	// one commit takes all their rounds.
-	beat := c.freshness(v.topic) / 2
+	// Workers start on the same beat, so that one commit takes all their rounds.
+	beat := c.pace.beat(c.freshness(v.topic))
 	if v.topic.Deleted {
 		beat = min(beat, time.Second/2)
 	}
 	next := time.Now().Truncate(beat).Add(beat)
 
 	more, err := c.round(ctx, v)
+	if more {
+		c.pace.filled = time.Now()
+	}
 	switch {
 	case more || errors.Is(err, errOvertaken):
 		return 0, nil
