@@ -20,7 +20,7 @@ func (b *s3) Upload(ctx context.Context, name string, body io.Reader) error {
 		return err
 	}
 	var part bytes.Buffer
-	if _, err := io.CopyN(&part, body, limits.UploadPart); err == io.EOF {
+	if _, err := io.CopyN(&part, body, limits.UploadPart); err == io.EOF { //nolint:errorlint // see above
 		return b.Put(ctx, name, part.Bytes())
 	} else if err != nil {
 		return failure(b, "write", name, err)
@@ -68,7 +68,7 @@ func (u *upload) send(ctx context.Context, part *bytes.Buffer, rest io.Reader) e
 			return err
 		}
 		part.Reset()
-		if _, err := io.CopyN(part, rest, limits.UploadPart); err != nil && err != io.EOF {
+		if _, err := io.CopyN(part, rest, limits.UploadPart); err != nil && err != io.EOF { //nolint:errorlint // see Upload
 			return err
 		}
 	}
