@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/tarn/tarn/internal/api"
 	"github.com/tarn/tarn/internal/batch"
+	"github.com/tarn/tarn/internal/settings"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/tabletopic/internal/deletes"
 	"github.com/tarn/tarn/tabletopic/internal/keyindex"
@@ -25,8 +29,8 @@ import (
 // after the range has changed, up to the very moment that the round is recorded.
 type rebuiltKeys struct {
 	x *rebuild
-	// outdated has the keys of the range, and whether a later record has changed each.
-	outdated map[keys.ID]bool
+	// since has the keys of the range, each with the offset before which its records no longer matter.
+	since map[keys.ID]int64
 	// followed is, by partition, how far later records have been looked for.
 	followed map[int32]int64
 	changes  []keys.Change
@@ -34,20 +38,37 @@ type rebuiltKeys struct {
 	recall *superseder
 }
 
+// outdated is the since of a key that a record after the range has changed.
+const outdated = math.MaxInt64
+
+// checkCount refuses more keys, or changes of keys, than one round should have.
+func (k *rebuiltKeys) checkCount(n int) error {
+	if most := int(k.x.Memory / 2 / searchBytes); n > most {
+		return refuse("the range changes more than the %d keys that this server's --memory allows one round: rebuild it in parts, by partition or by offset", most)
+	}
+	return nil
+}
+
 // findKeys reads the range, and what follows it.
 func (x *rebuild) findKeys(ctx context.Context, old *oldRows) (*rebuiltKeys, error) {
-	k := &rebuiltKeys{x: x, outdated: map[keys.ID]bool{}, followed: map[int32]int64{}}
-	most := int(x.Memory / 2 / searchBytes)
+	k := &rebuiltKeys{x: x, since: map[keys.ID]int64{}, followed: map[int32]int64{}}
+	dead, err := x.deadOffsets(ctx, x.spans)
+	if err != nil {
+		return nil, err
+	}
 	for p, span := range x.spans {
 		k.followed[p] = span.End
 		err := x.records(ctx, "finding the keys", span, func(r *verify.Record) error {
-			if !r.Refused {
-				k.outdated[r.Key] = false
+			if r.Refused {
+				return nil
 			}
-			if len(k.outdated) > most {
-				return refuse("the range has more than the %d keys that this server's --memory allows one round: rebuild it in parts, by partition or by offset", most)
+			since := k.since[r.Key]
+			// A change event may take values from the one before it, and a dead letter may stay one.
+			if x.target.want.Write == settings.WriteUpsert && !dead[p].Contains(uint64(r.Offset)) {
+				since = r.Offset
 			}
-			return nil
+			k.since[r.Key] = since
+			return k.checkCount(len(k.since))
 		})
 		if err != nil {
 			return nil, err
@@ -55,11 +76,11 @@ func (x *rebuild) findKeys(ctx context.Context, old *oldRows) (*rebuiltKeys, err
 	}
 	// Compaction spares each key's last record, which is enough unless that is a dead letter.
 	hasher := keys.Hasher{Write: x.target.want.Write}
-	err := old.Rows(ctx, x.spans.Touch, []string{scan.KeyColumn}, func(r *scan.Row) error {
+	err = old.Rows(ctx, x.spans.Touch, []string{scan.KeyColumn}, func(r *scan.Row) error {
 		if !x.spans.Has(r.Position) || r.Offset >= x.compacted[r.Partition] {
 			return nil
 		}
-		if _, held := k.outdated[hasher.Of(r.Values[0].ByteArray())]; !held {
+		if _, held := k.since[hasher.Of(r.Values[0].ByteArray())]; !held {
 			return refuse("the stream no longer holds the range whole: compaction has left it no record for the row at offset %d of partition %d", r.Offset, r.Partition)
 		}
 		return nil
@@ -96,6 +117,22 @@ func (x *rebuild) records(ctx context.Context, stage string, span scan.Span, fn 
 	return nil
 }
 
+// deadOffsets returns, by partition, at least those in the spans that are dead letters now.
+func (x *rebuild) deadOffsets(ctx context.Context, spans scan.Spans) ([]roaring64.Bitmap, error) {
+	var letters *scan.Table
+	t, err := x.table(ctx, x.sides()[1])
+	if t != nil {
+		letters, err = scan.Open(ctx, t)
+	}
+	if err == nil && letters != nil {
+		err = letters.Check(ctx, spans.Touch, func(*scan.File) {})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return verify.DeadOffsets(ctx, letters, spans.Touch, int(x.topic.Partitions))
+}
+
 // follow marks the keys that records have changed, up to what the state calls applied.
 func (k *rebuiltKeys) follow(ctx context.Context, state *metadata.TableState) error {
 	x, later := k.x, scan.Spans{}
@@ -107,22 +144,14 @@ func (k *rebuiltKeys) follow(ctx context.Context, state *metadata.TableState) er
 	if len(later) == 0 {
 		return nil
 	}
-	var letters *scan.Table
-	t, err := x.table(ctx, x.sides()[1])
-	if t != nil {
-		letters, err = scan.Open(ctx, t)
-	}
-	if err != nil {
-		return err
-	}
-	dead, err := verify.DeadOffsets(ctx, letters, later.Touch, int(x.topic.Partitions))
+	dead, err := x.deadOffsets(ctx, later)
 	if err != nil {
 		return err
 	}
 	for p, span := range later {
 		err := x.records(ctx, "following keys", span, func(r *verify.Record) error {
-			if _, ours := k.outdated[r.Key]; ours && !r.Refused && !dead[p].Contains(uint64(r.Offset)) {
-				k.outdated[r.Key] = true
+			if _, ours := k.since[r.Key]; ours && !r.Refused && !dead[p].Contains(uint64(r.Offset)) {
+				k.since[r.Key] = outdated
 			}
 			return nil
 		})
@@ -133,14 +162,14 @@ func (k *rebuiltKeys) follow(ctx context.Context, state *metadata.TableState) er
 	return nil
 }
 
-// sift takes the records of outdated keys out of the runs. Dead letters stay so.
+// sift takes the records that no longer matter out of the runs. Dead letters stay so.
 func (k *rebuiltKeys) sift(ctx context.Context, runs []rows.Run) error {
 	for i := range runs {
 		var kept []batch.Batch
 		for _, b := range runs[i].Batches {
 			out := map[int64]bool{}
 			err := k.x.effects.Effects(ctx, b, func(r *batch.Record, key keys.ID, e rows.Effect) error {
-				if e != rows.Refused && k.outdated[key] {
+				if e != rows.Refused && r.Offset < k.since[key] {
 					out[r.Offset] = true
 				}
 				return nil
@@ -170,8 +199,10 @@ func (k *rebuiltKeys) add(changes []keys.Change, before int, files []round.File)
 		}
 		return all
 	}
-	if k.changes = append(k.changes, shifted(before)...); k.x.report.DryRun {
-		return nil // there are no files to recall from
+	k.changes = append(k.changes, shifted(before)...)
+	// A dry run has no files to recall from. Debezium's keys count once in each conversion.
+	if err := k.checkCount(len(k.changes) / 2); err != nil || k.x.report.DryRun {
+		return err
 	}
 	k.recall.changes = append(k.recall.changes, shifted(len(k.recall.fresh))...)
 	for _, f := range files {
@@ -204,7 +235,7 @@ func (t recalling) Index(ctx context.Context, _ []rows.Run) (*keyindex.Index, er
 func (k *rebuiltKeys) rows() (n int64) {
 	puts := map[keys.ID]bool{}
 	for _, c := range k.changes {
-		puts[c.Key] = c.File != keys.NoFile && !k.outdated[c.Key]
+		puts[c.Key] = c.File != keys.NoFile && k.since[c.Key] != outdated
 	}
 	for put := range maps.Values(puts) {
 		if put {
@@ -219,7 +250,7 @@ func (k *rebuiltKeys) rows() (n int64) {
 // so each is put and deleted under an id that stands for no key.
 func (k *rebuiltKeys) current() (changes []keys.Change) {
 	for _, c := range k.changes {
-		if !k.outdated[c.Key] {
+		if k.since[c.Key] != outdated {
 			changes = append(changes, c)
 		} else if c.File != keys.NoFile {
 			c.Key[0] = ^c.Key[0]
