@@ -65,7 +65,7 @@ export function clockChart({ now, readings }, span, goal) {
 
   const key = (kind, text, value) => h(`span.key.${kind}`, text, " ", h("b", value));
   return h("figure.chart",
-    h("figcaption", key("stream", "The stream has reached", clock(last.stream)), key("table", "The table has all up to", clock(last.table))),
+    h("figcaption", key("stream", "The stream has reached", clock(last.stream)), key("table", "The table lacks nothing before", clock(last.table))),
     panel("clocks", "The stream's clock and the table's, over time", y, clockTicks.values, timeLabel(clockTicks.step), [
       h("path.gap", { d: `M${stream.concat(table.toReversed()).join("L")}z` }), line("stream", stream), line("table", table),
     ]),

@@ -50,7 +50,7 @@ export function group(view, name) {
         ], g.offsets)),
         section("Members", g.memberList.length === 0 ? empty("No consumer is in the group now.") : grid([
           ["Client", (m) => m.clientId, "name"],
-          ["Host", (m) => h("code", m.host)],
+          ["Host", (m) => h("code", m.host), "tight"],
           ["Member", (m) => h("code", m.id), "wide"],
           ["Partitions", (m) => number(m.partitions), "n"],
         ], g.memberList)),

@@ -71,7 +71,7 @@ export function grid(columns, rows, key = () => null) {
   ];
 }
 
-export const meter = (value, most, text) => h("span.metered", h("span", text), h("meter", { value: value ?? 0, max: most || 1, "aria-hidden": "true" }));
+export const meter = (value, most, text) => h("span.metered", h("span", text), value != null && h("meter", { value, max: most || 1, "aria-hidden": "true" }));
 
 const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 

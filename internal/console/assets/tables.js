@@ -36,14 +36,14 @@ export function table(view, topic) {
   const span = view.span ?? "5 min";
   return [
     crumb("tables", "Tables"),
-    heading(status.data?.table ?? topic, status.data && [badge(status.data.state), status.data.throttled && badge("throttled"), h("span.aside", "Topic ", link("topics", topic))]),
+    heading(status.data?.table ?? topic, status.data && [badge(status.data.state), status.data.throttled && badge("throttled"), h("span.aside", "Topic ", link("topics", topic), ` · ${status.data.mode} · ${status.data.write}`)]),
     loaded(status, (t) => [
       h("div.slot", stalls(t)),
       figures(
         ["Lag", duration(t.lagMs), t.lagOffsets ? `${count(t.lagOffsets, "offset")} to go` : "nothing to catch up on"],
         ["Rows", number(t.contents.rows), `${count(t.contents.dataFiles, "file")}, ${bytes(t.contents.bytes)}`],
-        ["Last commit", t.contents.snapshotTime ? duration(t.contents.snapshotAgeMs) + " ago" : "none yet", `the goal is ${duration(t.freshnessMs)}`],
-        ["Dead letters", number(t.deadLetters.rows), `${t.mode} mode, ${t.write}`],
+        ["Last commit", t.contents.snapshotTime ? duration(t.contents.snapshotAgeMs) + " ago" : "none yet", time(t.contents.snapshotTime)],
+        ["Dead letters", number(t.deadLetters.rows), "records that could not be rows"],
       ),
       section("Stream and table",
         loaded(watch(api("tables", topic, "clocks"), 1000), (clocks) => clockChart(clocks, spans[span], t.freshnessMs) ?? empty("The chart begins with the topic's first record.")),
@@ -61,7 +61,11 @@ export function table(view, topic) {
 }
 
 function stalls(t) {
-  const reasons = h("ul", (t.stalls ?? []).map((s) => h("li", h("b", s.step), s.since ? `, since ${time(s.since)}: ` : ": ", s.reason)));
+  // One cause often holds up several steps.
+  const causes = new Map();
+  for (const stall of t.stalls ?? []) causes.set(stall.reason, [...(causes.get(stall.reason) ?? []), stall]);
+  const reasons = h("ul", [...causes].map(([reason, steps]) => h("li", reason, h("div.about",
+    "Holds up: " + steps.map((s) => s.step).join(", "), steps[0].since && ` · since ${time(steps[0].since)}`))));
   const throttled = t.throttled && h("p", "Producers are being slowed, since the lag is past tarn.table.max.lag.ms.");
   if (t.state === "stalled") return notice("bad", `The table is stalled, ${duration(t.lagMs)} behind the stream`, reasons, throttled);
   if (t.state === "behind") return notice("warn", `The table is catching up, ${duration(t.lagMs)} behind the stream`, reasons, throttled);

@@ -4,7 +4,6 @@ import { bytes, count, indent, number, shellWord, time, unknown } from "./format
 import { groupGrid } from "./groups.js";
 import { choices, command, crumb, empty, figures, filter, grid, heading, link, loaded, section } from "./parts.js";
 
-const recentRecords = 25;
 // A record is shown up to this many characters, and its first line up to glimpse.
 const longest = 20000;
 const glimpse = 300;
@@ -49,7 +48,7 @@ export function topic(view, name) {
     heading(name, detail.data?.table && h("span.aside", "Table ", link("tables", name, detail.data.table))),
     loaded(detail, (t) => [
       figures(["Records", number(t.records)], ["Records a second", rate(detail, (data) => data.written)], ["Size", bytes(t.bytes)], ["Partitions", number(t.partitions)]),
-      records(name),
+      records(view, name),
       section("Groups", loaded(watch(api("groups"), 5000), ({ groups }) => {
         const reading = groups.flatMap((g) => g.topics.filter((lag) => lag.topic === name).map(({ lag }) => ({ ...g, lag })));
         return reading.length > 0 ? groupGrid(reading, false) : empty("No group reads this topic.");
@@ -77,8 +76,9 @@ function settings(view, all) {
 }
 
 // Records are read once: they would move under the reader, and may cost reads of the bucket.
-function records(name) {
-  const path = api("topics", name, "records") + "?last=" + recentRecords;
+function records(view, name) {
+  const last = view.last ?? 10;
+  const path = api("topics", name, "records") + "?last=" + last;
   const page = watch(path, Infinity);
   return section("Recent records",
     loaded(page, ({ records, atEnd }) => records.length === 0
@@ -93,6 +93,7 @@ function records(name) {
         ], records.toReversed(), (r) => `${r.partition}:${r.offset}`),
         !atEnd && h("p.foot", "The topic is too wide to search whole, so newer records may be missing."),
       ]),
+    choices([10, 100], last, (last) => view.set({ last })),
     h("button", { type: "button", disabled: page.loading && "", onclick: () => refresh(path) }, "Refresh"));
 }
 
