@@ -23,7 +23,7 @@ SHA256   := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 # does not know that they depend on it. Vetting is left to `make lint`.
 GOTEST := go test -count=1 -vet=off $(if $(RUN),-run '$(RUN)') $(TESTFLAGS)
 
-INTEROP_PEERS := duckdb helm iceberg kafka minio moto node prometheus python
+INTEROP_PEERS := browser duckdb helm iceberg kafka minio moto node prometheus python
 APPS_PEERS    := $(filter-out linters,$(notdir $(patsubst %/,%,$(wildcard integration/peers/*/))))
 
 .PHONY: build run test interop model interop-apps bench bench-tables lint lint-go lint-python dist clean
