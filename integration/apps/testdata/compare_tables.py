@@ -72,6 +72,7 @@ def pyiceberg_reader(catalog: str) -> Callable[[str], list[Row]]:
 
 
 def spark_reader(catalog: str, jars: str, rewrite: bool) -> Callable[[str], list[Row]]:
+    from py4j.protocol import Py4JJavaError
     from pyspark.sql import SparkSession
 
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -91,10 +92,20 @@ def spark_reader(catalog: str, jars: str, rewrite: bool) -> Callable[[str], list
     }
     spark = SparkSession.builder.config(map=settings).getOrCreate()
 
+    def rewrote(table: str) -> bool:
+        options = "map('rewrite-all', 'true')"
+        try:
+            result = spark.sql(f"CALL lake.system.rewrite_data_files(table=>'{table}', options=>{options})")
+        except Py4JJavaError as e:
+            if "ValidationException" not in str(e):
+                raise
+            return False  # Tarn merged the same files first
+        assert result.collect()[0]["added_data_files_count"] > 0
+        return True
+
     def read(table: str) -> list[Row]:
-        if rewrite and table.startswith("tarn.typed"):
-            call = f"CALL lake.system.rewrite_data_files(table => '{table}', options => map('rewrite-all', 'true'))"
-            assert spark.sql(call).collect()[0]["added_data_files_count"] > 0
+        while rewrite and table.startswith("tarn.typed") and not rewrote(table):
+            print(f"{table}: rewriting again")
         return [row.asDict() for row in spark.sql(f"SELECT * FROM lake.{table}").collect()]
 
     return read
