@@ -67,7 +67,7 @@ type rebuild struct {
 }
 
 func (x *rebuild) run(ctx context.Context, req api.RebuildRequest) (err error) {
-	if x.state, err = x.store.TableState(ctx, x.key); err != nil {
+	if x.state, err = x.settledState(ctx); err != nil {
 		return err
 	}
 	if err := x.resolve(ctx, req); err != nil {
@@ -102,6 +102,21 @@ func (x *rebuild) run(ctx context.Context, req api.RebuildRequest) (err error) {
 		return x.keyed.record(ctx)
 	}
 	return x.recordRound(ctx)
+}
+
+// settledState gives a commit that is under way a moment to be noted, since
+// queries can show rows that the state does not yet call applied.
+func (x *rebuild) settledState(ctx context.Context) (*metadata.TableState, error) {
+	state, err := x.store.TableState(ctx, x.key)
+	if err != nil || len(state.Pending) == 0 {
+		return state, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if later, err := x.awaitCommit(ctx, func(*metadata.TableState) int64 { return state.LastRound }); err == nil {
+		return later, nil
+	}
+	return state, nil
 }
 
 func checkRequest(topic *metadata.Topic, req api.RebuildRequest) error {

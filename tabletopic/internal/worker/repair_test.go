@@ -43,6 +43,7 @@ func (c *cluster) verify(memory int64) []string {
 
 // rebuildWith calls meanwhile once the range is being converted, and commits the round.
 func (w *testWorker) rebuildWith(memory int64, req api.RebuildRequest, meanwhile func()) (*api.Rebuild, error) {
+	w.must(w.commit)
 	return w.c.repairer(memory).Rebuild(w.c.Context(), w.c.topic(), req, func(p api.Progress) {
 		if do := meanwhile; do != nil && p.Stage == "converting" {
 			meanwhile = nil
