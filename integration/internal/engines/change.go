@@ -84,6 +84,9 @@ func Change(t *testing.T, peer, driver string, args ...string) {
 	h.Eventually(t, "the merged files to go", func() error { return h.AtMost(c.parquetFiles(), files-4) })
 	c.tarn.SetFlags("--gc-grace=5m")
 	c.check("Tarn's own upkeep")
+
+	c.rebuildAround(3)
+	c.check("a rebuild of part of the engine's file")
 }
 
 const batchRecords = 5
@@ -169,6 +172,7 @@ func (c *changed) check(after string) {
 	}
 	require.Equal(c, c.values, values, "the topic after %s", after)
 	require.Positive(c, c.tarn.Metrics().Sum("tarn_read_bytes_total", "source=table"))
+	c.verify(after)
 
 	// Wrong bounds would show only in the filtered scan.
 	for _, span := range [][2]int{{0, math.MaxInt32}, {len(c.values) / 2, len(c.values) - 3}} {
