@@ -62,8 +62,9 @@ func statusAndCheck(t *testing.T, cluster *h.Cluster, cli, _ h.CLI) {
 	require.Regexp(t, `(?s)etcd +ok .*bucket +ok .*wal +ok .*catalog +ok`, cli.Run(check...))
 
 	absent := filepath.Join(t.TempDir(), "absent")
-	cli.Await(3, with("--bucket=file://"+absent), "is not in it", "give the --bucket and the --etcd of one cluster")
+	cli.Await(3, with("--bucket=file://"+absent, "--audit-log="+absent), "is not in it", "give the --bucket and the --etcd of one cluster")
 	require.NoDirExists(t, absent, "check changes nothing")
+	require.NoFileExists(t, absent)
 	cli.Await(3, with("--wal=off"), "the opposite of --wal")
 	cli.Await(3, with("--catalog=http://"+h.FreeAddr(t)), "connection refused", "check --catalog")
 	cli.Await(3, []string{"check", "--json", "--etcd=" + h.FreeAddr(t), "--bucket=file://" + absent}, "connection refused", `"state": "skipped"`)

@@ -72,6 +72,7 @@ func (r *brokerRole) preflight(wait time.Duration) (cfg preflight.Config, err er
 	if node.common.logins.listeners, err = parseListeners(node.listeners); err != nil {
 		return cfg, err
 	}
+	node.common.logins.audit.to = "off" // opening it would make its file
 	if err := node.common.secure(&server{log: log, metrics: prometheus.NewRegistry()}); err != nil {
 		return cfg, err
 	}
