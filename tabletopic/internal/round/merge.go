@@ -8,15 +8,19 @@ import (
 // Merge says which files of one table a round's files replace. They hold the
 // same rows, less those that were deleted. Files are named by their URLs.
 //
-//	merge  deadLetters:u8 [group] [url] [url]
+//	merge  deadLetters:u8 snapshot [group] [url] [url] [url]
 //	group  [url] url [piece] path size [run]
 //	piece  input firstRow rows
 //	run    partition base end firstRow rows
 type Merge struct {
 	DeadLetters bool
-	Groups      []Group
+	// Snapshot is the one that the merge was planned on.
+	Snapshot int64
+	Groups   []Group
 	// Deletes are the delete files that the merge allowed for, and Dropped those of them that it makes needless.
 	Deletes, Dropped []string
+	// Absent are data files that the snapshot lacks, and that dropped files delete from. They are sorted.
+	Absent []string
 }
 
 // Group is data files that became one.
@@ -45,16 +49,21 @@ func (m *Merge) encode(w *wire.Writer) {
 		return
 	}
 	w.Bool(m.DeadLetters)
+	w.Int(m.Snapshot)
 	wire.WriteList(w, m.Groups, (*Group).encode)
 	writeURLs(w, m.Deletes)
 	writeURLs(w, m.Dropped)
+	writeURLs(w, m.Absent)
 }
 
 func decodeMerge(in *wire.Reader) *Merge {
 	if !in.Bool() {
 		return nil
 	}
-	return &Merge{DeadLetters: in.Bool(), Groups: wire.ReadList(in, (*Group).decode), Deletes: readURLs(in), Dropped: readURLs(in)}
+	return &Merge{
+		DeadLetters: in.Bool(), Snapshot: in.Int(), Groups: wire.ReadList(in, (*Group).decode),
+		Deletes: readURLs(in), Dropped: readURLs(in), Absent: readURLs(in),
+	}
 }
 
 func (g *Group) encode(w *wire.Writer) {

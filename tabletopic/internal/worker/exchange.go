@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tarn/tarn/tabletopic/internal/catalog"
 	"github.com/tarn/tarn/tabletopic/internal/deletes"
 	"github.com/tarn/tarn/tabletopic/internal/round"
 	"github.com/tarn/tarn/tabletopic/internal/snapshot"
@@ -58,6 +60,9 @@ func exchange(ctx context.Context, c *pendingCommit, m *round.Merge) error {
 	if err := c.addFiles(); err != nil {
 		return err
 	}
+	if err := checkAbsent(ctx, c.base, m); err != nil {
+		return err
+	}
 	late, err := lateDeletes(ctx, c, m)
 	if err != nil {
 		return err
@@ -81,6 +86,25 @@ func exchange(ctx context.Context, c *pendingCommit, m *round.Merge) error {
 		c.edit.Add = append(c.edit.Add, snapshot.File{DataFile: file, SchemaID: output.SchemaID})
 	}
 	return nil
+}
+
+// checkAbsent refuses a merge that drops the deletes of a file which a rollback has brought back.
+func checkAbsent(ctx context.Context, base *catalog.Table, m *round.Merge) error {
+	if len(m.Absent) == 0 {
+		return nil
+	}
+	for s := base.CurrentSnapshot(); s != nil && s.ParentSnapshotID != nil; s = base.SnapshotByID(*s.ParentSnapshotID) {
+		if s.SnapshotID == m.Snapshot || *s.ParentSnapshotID == m.Snapshot {
+			return nil // there has been no rollback
+		}
+	}
+	var back error
+	err := snapshot.Each(ctx, base.Bucket, base.CurrentSnapshot(), func(e snapshot.Entry) {
+		if _, found := slices.BinarySearch(m.Absent, e.FilePath()); found {
+			back = fmt.Errorf("%s is back in the table", e.FilePath())
+		}
+	})
+	return cmp.Or(err, back)
 }
 
 // lateDeletes returns what the delete files say that the merge did not know.

@@ -23,7 +23,7 @@ type inventory struct {
 	places map[string]*place
 	// deletes are all the table's delete files.
 	deletes []*deleteFile
-	// listed holds the data files that deletes refer to, and that the table still has.
+	// listed holds the data files that deletes refer to, and that the table still has. One that is merged turns false.
 	listed map[string]bool
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/codec"
@@ -27,13 +28,14 @@ type mergeRound struct {
 	merge   round.Merge
 	files   []round.File
 	names   int
+	absent  map[string]bool
 	// read is the size of its inputs, and full is set if more was due than it could take.
 	read int64
 	full bool
 }
 
 func newMergeRound(j *job, s side, inv *inventory) *mergeRound {
-	r := &mergeRound{job: j, inventory: inv, merge: round.Merge{DeadLetters: s.deadLetters}}
+	r := &mergeRound{job: j, inventory: inv, absent: map[string]bool{}, merge: round.Merge{DeadLetters: s.deadLetters}}
 	for _, d := range inv.deletes {
 		r.merge.Deletes = append(r.merge.Deletes, d.FilePath())
 	}
@@ -52,6 +54,7 @@ func (r *mergeRound) settle() { r.job.writer.Settle(r.objects...) }
 func (r *mergeRound) empty() bool { return len(r.merge.Groups)+len(r.merge.Dropped) == 0 }
 
 func (r *mergeRound) round() *round.Round {
+	r.merge.Snapshot, r.merge.Absent = r.table.CurrentSnapshot().SnapshotID, slices.Sorted(maps.Keys(r.absent))
 	if r.merge.DeadLetters {
 		return &round.Round{Merge: &r.merge, DeadLetters: r.files}
 	}
@@ -96,7 +99,9 @@ func (r *mergeRound) mergeData(ctx context.Context, p *place, group []*candidate
 		}
 	}
 	r.merge.Groups = append(r.merge.Groups, g)
-	maps.DeleteFunc(r.listed, func(url string, _ bool) bool { return wanted[url] })
+	for url := range wanted {
+		r.listed[url] = false
+	}
 	r.job.metrics.upkeep.merged(r.table.Name, len(group), merged.Size)
 	return nil
 }
@@ -145,7 +150,7 @@ func (r *mergeRound) tidyDeletes(ctx context.Context, p *place, quiet bool) erro
 		if left[d] = d.rowsOf(r.listed); left[d] > 0 {
 			needed = append(needed, d)
 		} else if len(r.merge.Dropped) < limits.RemovedFiles {
-			r.merge.Dropped = append(r.merge.Dropped, d.FilePath())
+			r.drop(d)
 		}
 	}
 	chosen := combinable(needed, func(d *deleteFile) int64 { return left[d] }, quiet)
@@ -165,9 +170,18 @@ func (r *mergeRound) tidyDeletes(ctx context.Context, p *place, quiet bool) erro
 		return err
 	}
 	for _, d := range chosen {
-		r.merge.Dropped = append(r.merge.Dropped, d.FilePath())
+		r.drop(d)
 	}
 	return r.add(file, schema, spec)
+}
+
+func (r *mergeRound) drop(d *deleteFile) {
+	r.merge.Dropped = append(r.merge.Dropped, d.FilePath())
+	for url := range d.rows {
+		if _, wasListed := r.listed[url]; !wasListed {
+			r.absent[url] = true
+		}
+	}
 }
 
 func (r *mergeRound) addData(p *place, url string, f *rows.Merged) error {

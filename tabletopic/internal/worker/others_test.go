@@ -80,6 +80,21 @@ func TestMergeIsGivenUpIfItsInputsHaveChanged(t *testing.T) {
 	}
 }
 
+func TestDeletesOfAFileThatARollbackBringsBackAreNotDropped(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, nil)
+	w, e := c.newWorker(), c.newEngine()
+	w.fill(2)
+	removed := e.deleteRows(func(r string) bool { return r == c.committed[0] })
+	withFile := c.table().CurrentSnapshot().SnapshotID
+	e.deleteFileOf(c.committed[1])
+	w.must(w.merge)
+	require.Len(t, c.state().Pending, 1, "the delete file has lost its data file")
+	e.rollBackTo(withFile)
+	w.cycle()
+	c.requireTableWithout(removed)
+}
+
 func TestMissingFileIsAnAlertAndCostsNoSegment(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, nil)
@@ -110,7 +125,7 @@ func TestRandomHistories(t *testing.T) {
 			h := &history{cluster: newCluster(t, 2, configs), Rand: rand.New(rand.NewPCG(seed, 0))}
 			h.engine, h.workers = h.newEngine(), [2]*testWorker{h.newWorker(), h.newWorker()}
 			h.workers[0].fill(2)
-			for h.rows = h.rowsOf(h.name); h.steps < 80; h.steps++ {
+			for h.rows = h.rowsOf(h.name); len(h.choices) < 80; {
 				h.step()
 			}
 			w := h.workers[0]
@@ -130,7 +145,8 @@ type history struct {
 	*rand.Rand
 	engine  *engine
 	workers [2]*testWorker
-	steps   int
+	// choices are the steps so far, for the message of a failure.
+	choices []int
 	// rows are the table's after the last step, and removed those that the engine has taken.
 	rows, removed []string
 }
@@ -138,7 +154,9 @@ type history struct {
 func (h *history) step() {
 	i := h.IntN(2)
 	w, pick := h.workers[i], func() string { return h.rows[h.IntN(len(h.rows))] }
-	switch n := h.IntN(24); {
+	n := h.IntN(25)
+	h.choices = append(h.choices, n)
+	switch {
 	case n < 5:
 		h.produce(2)
 		w.must(w.convert)
@@ -172,19 +190,23 @@ func (h *history) step() {
 	}
 
 	now := h.rowsOf(h.name)
-	all := slices.Sorted(slices.Values(slices.Concat(now, h.removed)))
-	require.Len(h, slices.Compact(slices.Clone(all)), len(all), "step %d repeated a row, or brought a removed one back", h.steps)
-	require.Subset(h, all, h.rows, "step %d lost a row", h.steps)
+	all := map[string]bool{}
+	for _, record := range slices.Concat(now, h.removed) {
+		require.False(h, all[record], "%s is repeated, or back after its removal: %v", record, h.choices)
+		all[record] = true
+	}
+	require.Empty(h, filter(h.rows, func(record string) bool { return !all[record] }), "rows are lost: %v", h.choices)
 	h.rows = now
 	h.served() // fails if an extent's file is gone
 }
 
 func (h *history) rollBack() {
-	parent := h.table().CurrentSnapshot().ParentSnapshotID
-	if parent == nil || h.table().SnapshotByID(*parent) == nil {
-		return
+	// Any of the last few snapshots of main will do, also one that an earlier rollback left behind.
+	t := h.table()
+	log := slices.Collect(t.SnapshotLogs())
+	if id := log[len(log)-1-h.IntN(min(len(log), 4))].SnapshotID; id != t.CurrentSnapshot().SnapshotID {
+		h.engine.rollBackTo(id)
 	}
-	h.engine.rollBackTo(*parent)
 	now := h.rowsOf(h.name)
 	h.removed = filter(slices.Concat(h.removed, h.rows), func(r string) bool { return !slices.Contains(now, r) })
 }
