@@ -13,6 +13,9 @@ import (
 func (r *run) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	var resp *kmsg.JoinGroupResponse
 	err := cmp.Or(permit.Group(c, req.Group), group.CheckJoin(req))
+	if permit.Refused(err) {
+		req.MemberID = "" // Kafka does not repeat it
+	}
 	if err == nil {
 		resp, err = coordinator.Ask(c, r.groups, r.groupShard(req.Group), func(m *group.Machine, s *step, reply coordinator.Reply[*kmsg.JoinGroupResponse]) {
 			m.Join(s, c.member(), req, reply)

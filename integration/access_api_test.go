@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarn/tarn/integration/internal/harness"
 	"github.com/tarn/tarn/integration/internal/rights"
 )
 
@@ -25,6 +28,16 @@ func apiRoutes() []route {
 	group := func(s *scene) {
 		s.topic()
 		s.must(http.MethodPut, groups+"/NAME/offsets", commit)
+	}
+	// The catalog has a round a moment before Tarn notes it as applied.
+	settled := func(s *scene) {
+		s.table()
+		harness.Eventually(s.t, "the first round", func() error {
+			if status := s.must(http.MethodGet, tables+"/NAME", ""); !strings.Contains(status, `"tableEnd":1`) || !strings.Contains(status, `"pendingRounds":0`) {
+				return errors.New(status)
+			}
+			return nil
+		})
 	}
 	return []route{
 		{pattern: "GET /ui", path: "/ui", public: true, status: http.StatusFound},
@@ -52,6 +65,6 @@ func apiRoutes() []route {
 		{pattern: "GET " + tables + "/{topic}/clocks", path: tables + "/NAME/clocks", prepare: table, needs: on(rights.Describe)},
 		{pattern: "GET " + tables + "/{topic}/dead-letters", path: tables + "/NAME/dead-letters", prepare: table, needs: on(rights.Read)},
 		{pattern: "POST " + tables + "/{topic}/verify", path: tables + "/NAME/verify", body: "{}", prepare: table, needs: on(rights.Read)},
-		{pattern: "POST " + tables + "/{topic}/rebuild", path: tables + "/NAME/rebuild", body: "{}", prepare: table, needs: on(rights.Alter)},
+		{pattern: "POST " + tables + "/{topic}/rebuild", path: tables + "/NAME/rebuild", body: "{}", prepare: settled, needs: on(rights.Alter)},
 	}
 }

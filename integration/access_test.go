@@ -23,7 +23,7 @@ import (
 
 func TestACLsHoldAcrossBrokers(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, harness.ClusterConfig{Brokers: 2, WALNodes: 1, Flags: harness.LoginFlags(t)})
+	cluster := harness.StartCluster(t, harness.ClusterConfig{Brokers: 2, Flags: harness.LoginFlags(t)})
 	root := kadm.NewClient(harness.Client(t, harness.As(cluster, harness.SuperUser), harness.Eager()))
 	topic := func(t *testing.T, name string, partitions int32) (owner string) {
 		_, err := root.CreateTopic(harness.Context(t), partitions, -1, nil, name)
@@ -79,30 +79,27 @@ func TestACLsHoldAcrossBrokers(t *testing.T) {
 		topic(t, "seer-logs", 1)
 		topic(t, "secret-logs", 1)
 		user(t, "seer", rights.Topic(rights.Read), rights.Group(rights.Read))
-		client := harness.Client(t, harness.As(cluster, "seer"), harness.Eager())
+		found := rights.Login(t, cluster.Seeds()[0], "seer").Must(&kmsg.FindCoordinatorRequest{CoordinatorKey: "seer"}).(*kmsg.FindCoordinatorResponse)
+		first, second := cluster.Brokers[found.NodeID-1], cluster.Brokers[2-found.NodeID]
 		beat := &kmsg.ConsumerGroupHeartbeatRequest{
-			Group: "seer", MemberID: "one", RebalanceTimeoutMillis: 60_000, SubscribedTopicRegex: new(".*-logs"), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+			Version: 1, Group: "seer", MemberID: "one", RebalanceTimeoutMillis: 60_000, SubscribedTopicRegex: new(".*-logs"), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 		}
-		awaitTopics := func(n int) {
+		awaitTopics := func(coordinator *harness.Node, n int) {
+			c := rights.Login(t, coordinator.Addr, "seer")
 			harness.Eventually(t, "the assignment", func() error {
-				resp, err := beat.RequestWith(harness.Context(t), client)
-				if err != nil || resp.ErrorCode != 0 {
-					return cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode))
-				}
+				resp := c.Must(beat).(*kmsg.ConsumerGroupHeartbeatResponse)
 				beat.MemberEpoch = resp.MemberEpoch
 				require.LessOrEqual(t, len(resp.Assignment.Topics), n)
 				return harness.AtLeast(len(resp.Assignment.Topics), n)
 			})
 		}
-		awaitTopics(1)
+		awaitTopics(first, 1)
 		epoch := beat.MemberEpoch
-		coordinator := root.FindGroupCoordinators(harness.Context(t), "seer")["seer"]
-		i := slices.IndexFunc(cluster.Brokers, func(b *harness.Node) bool { return b.ID == coordinator.NodeID })
-		cluster.Brokers[i].Stop()
-		awaitTopics(1)
+		first.Stop()
+		awaitTopics(second, 1)
 		require.Equal(t, epoch, beat.MemberEpoch, "the new coordinator found other matches")
-		rights.Enrol(t, cluster.Brokers[1-i].Addr, rights.User{Name: "seer", ACLs: []rights.ACL{rights.Topic(rights.Describe).Allow("seer", "secret")}})
-		awaitTopics(2)
+		rights.Enrol(t, second.Addr, rights.User{Name: "seer", ACLs: []rights.ACL{rights.Topic(rights.Describe).Allow("seer", "secret")}})
+		awaitTopics(second, 2)
 	})
 }
 

@@ -115,7 +115,11 @@ func Play(t testing.TB, addr string, number int, version int16) (played []Exchan
 		return played[len(played)-1].Reply
 	}
 
-	resp := send("as nobody", Dial(t, addr))
+	nobody := Dial(t, addr)
+	if row.API == kmsg.SASLAuthenticate {
+		nobody.Must(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"})
+	}
+	resp := send("as nobody", nobody)
 	assert.Equal(t, row.Public, resp != nil, "whether %s v%d is answered before a login", row, version)
 	if row.StrangersOnly {
 		assert.Equal(t, []*kerr.Error{row.Answer}, Errors(resp), "%s v%d", row, version)

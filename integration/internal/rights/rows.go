@@ -31,8 +31,8 @@ func loginRows() []Row {
 				RequestPrincipal: (&kmsg.DefaultPrincipalData{Type: "User", Name: harness.SuperUser}).AppendTo(nil),
 			}
 		}},
-		{API: kmsg.SASLAuthenticate, Case: "with no handshake", Public: true, StrangersOnly: true, Answer: kerr.IllegalSaslState, Request: func(*Stage) request {
-			return &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00" + harness.SuperUser + "\x00" + harness.Password(harness.SuperUser))}
+		{API: kmsg.SASLAuthenticate, Case: "with a wrong password", Public: true, StrangersOnly: true, Answer: kerr.SaslAuthenticationFailed, Request: func(*Stage) request {
+			return &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00" + harness.SuperUser + "\x00wrong")}
 		}},
 	}
 }

@@ -1,6 +1,7 @@
 package rights
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -49,7 +50,9 @@ func topicRows() []Row {
 				return &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: c.kind, ResourceName: c.name(s), ConfigNames: []string{c.key}}}}
 			}},
 			Row{API: kmsg.AlterConfigs, Case: of, Needs: All(c.on(AlterConfigs)), Request: func(s *Stage) request {
-				return &kmsg.AlterConfigsRequest{ValidateOnly: true, Resources: []kmsg.AlterConfigsRequestResource{{ResourceType: c.kind, ResourceName: c.name(s)}}}
+				// Kafka does not let the settings of all brokers be emptied, but those of the first.
+				name := cmp.Or(c.name(s), "1")
+				return &kmsg.AlterConfigsRequest{ValidateOnly: true, Resources: []kmsg.AlterConfigsRequestResource{{ResourceType: c.kind, ResourceName: name}}}
 			}},
 			Row{API: kmsg.IncrementalAlterConfigs, Case: of, Needs: All(c.on(AlterConfigs)), Request: func(s *Stage) request {
 				return &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{
