@@ -259,3 +259,21 @@ func TestStallIsWrittenOnceAndEndsWithItsWorker(t *testing.T) {
 	other.observe(t.Context(), "commit", nil)
 	require.Empty(t, c.state().Health.Stalls)
 }
+
+func TestStatusBlamesAnOpenTransactionAndThrottlesNobodyForIt(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, map[string]string{"tarn.table.max.lag.ms": "1"})
+	c.produce(3)
+	c.flush(0, extent.Slice{Stable: 3}, batchOf(batch.Options{ProducerID: 7, Transactional: true}, 3, "a", "b"))
+	w, reporter := c.newWorker(), &status.Reporter{Store: c.store, Freshness: time.Millisecond}
+	time.Sleep(3 * time.Millisecond)
+	s, err := reporter.One(t.Context(), c.topic(), false)
+	require.NoError(t, err)
+	require.True(t, s.Throttled, "for the records before the transaction")
+
+	w.cycle()
+	s, err = reporter.One(t.Context(), c.topic(), false)
+	require.NoError(t, err)
+	require.Equal(t, []any{api.TableBehind, int64(2), false}, []any{s.State, s.LagOffsets, s.Throttled})
+	require.Contains(t, s.Stalls[0].Reason, "open transaction holds partition 0 at offset 3")
+}
