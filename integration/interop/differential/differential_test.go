@@ -50,6 +50,8 @@ func scenarios() []scenario {
 		about("cluster", describeCluster, kmsg.DescribeCluster, kmsg.DescribeLogDirs),
 		about("leaders", leaders, kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.ListPartitionReassignments),
 		about("acls", acls, kmsg.CreateACLs, kmsg.DescribeACLs, kmsg.DeleteACLs),
+		about("needless login", needlessLogin, kmsg.SASLHandshake, kmsg.SASLAuthenticate),
+		about("users", users, kmsg.AlterUserSCRAMCredentials, kmsg.DescribeUserSCRAMCredentials),
 		about("quotas", quotas, kmsg.AlterClientQuotas, kmsg.DescribeClientQuotas),
 		about("topic pages", topicPages, kmsg.DescribeTopicPartitions),
 		about("create topics", createTopics, kmsg.CreateTopics),
