@@ -262,6 +262,8 @@ func TestUnsafeSecuritySettingsAreRefused(t *testing.T) {
 	t.Parallel()
 	files := certstest.NewAuthority(t).Issue("broker")
 	for want, flags := range map[string][]string{
+		"separate names with ;":       {"--sasl", "--superuser=admin,ops"},
+		"while logins are off":        {"--superuser-password-file=" + files.Key},
 		"add --sasl":                  {"--superuser=admin"},
 		"TARN_SUPERUSER_PASSWORD":     {"--sasl", "scram-sha-512", "--superuser=admin"},
 		`"KERBEROS" is not one of`:    {"--sasl=kerberos"},

@@ -132,7 +132,7 @@ func (n *brokerNode) bind(flag, name, addr, advertise string, port login.Port) (
 	n.cfg.Listeners = append(n.cfg.Listeners, broker.Listener{Listener: socket, Name: name, Port: port})
 	const remedy = "--sasl and --superuser"
 	switch log := n.srv.log; {
-	case n.common.logins.unsignedTokens && !(isLoopback(socket.Addr()) && isLoopback(n.srv.addr)):
+	case n.common.logins.unsignedTokens && (!isLoopback(socket.Addr()) || !isLoopback(n.srv.addr)):
 		return at, errors.New("--unsigned-tokens lets anyone in as anyone, so every port must be on loopback")
 	case !n.srv.guard.Enforces():
 		warnOpen(log, socket.Addr(), "read, write and delete every topic", remedy)

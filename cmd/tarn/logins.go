@@ -79,11 +79,15 @@ func (f *loginFlags) guardConfig() (cfg access.Config, err error) {
 	}
 	cfg.Enforce = len(mechanisms) > 0 || f.takesCertificates() || slices.ContainsFunc(f.listeners, func(l listenerSpec) bool { return l.sasl })
 	for name := range strings.SplitSeq(strings.Join(f.superUsers, ";"), ";") {
-		if name = strings.TrimPrefix(strings.TrimSpace(name), "User:"); name != "" {
+		name = strings.TrimPrefix(strings.TrimSpace(name), "User:")
+		if strings.Contains(name, ",") && !strings.Contains(name, "=") {
+			return cfg, fmt.Errorf("--superuser %q: separate names with ;, because a certificate's subject has commas", name)
+		} else if name != "" {
 			cfg.SuperUsers = append(cfg.SuperUsers, name)
 		}
 	}
-	if !cfg.Enforce && (len(cfg.SuperUsers) > 0 || trim(f.issuer.URL) != "" || f.privateMetrics || f.unsignedTokens) {
+	named := trim(f.password.file+f.issuer.URL+f.issuer.Audience+f.issuer.Keys) != ""
+	if !cfg.Enforce && (len(cfg.SuperUsers) > 0 || named || f.reauthInterval != 0 || f.privateMetrics || f.unsignedTokens) {
 		return cfg, errors.New("--superuser, --oidc-issuer and the like do nothing while logins are off: add --sasl or --tls-client-ca")
 	}
 	return cfg, nil

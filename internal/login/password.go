@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
 	"sync/atomic"
 	"time"
 
@@ -38,7 +37,7 @@ func (s *Service) checkPassword(ctx context.Context, user, password string) (ide
 //     password delay another user by one derivation, and a crowd of clients with
 //     one password costs one.
 type passwords struct {
-	key     []byte
+	pepper  string
 	known   *lru.Cache[string, *knownPassword] // by stored key
 	core    *semaphore.Weighted
 	matches func(scram.Credential, string) bool
@@ -56,7 +55,7 @@ var errBusy = unavailable("too many passwords wait to be checked (the limit is P
 
 func newPasswords() *passwords {
 	known, _ := lru.New[string, *knownPassword](2 * limits.Users) // fails only for a size of 0
-	return &passwords{key: []byte(rand.Text()), known: known, core: semaphore.NewWeighted(1), matches: scram.Credential.Matches}
+	return &passwords{pepper: rand.Text(), known: known, core: semaphore.NewWeighted(1), matches: scram.Credential.Matches}
 }
 
 // check returns nil if the password is that of any of the credentials.
@@ -65,7 +64,7 @@ func (p *passwords) check(ctx context.Context, password string, credentials ...s
 	for _, c := range credentials {
 		if hash := p.entry(c).hash.Load(); hash == nil {
 			unknown = append(unknown, c)
-		} else if hmac.Equal(*hash, p.hash(c, password)) {
+		} else if hmac.Equal(*hash, c.Fingerprint(password, p.pepper)) {
 			return nil
 		}
 	}
@@ -75,13 +74,6 @@ func (p *passwords) check(ctx context.Context, password string, credentials ...s
 		}
 	}
 	return errWrongPassword
-}
-
-func (p *passwords) hash(c scram.Credential, password string) []byte {
-	mac := hmac.New(sha256.New, p.key)
-	mac.Write(c.Salt)
-	mac.Write([]byte(password))
-	return mac.Sum(nil)
 }
 
 func (p *passwords) entry(c scram.Credential) *knownPassword {
@@ -100,7 +92,7 @@ func (p *passwords) entry(c scram.Credential) *knownPassword {
 func (p *passwords) derive(ctx context.Context, c scram.Credential, password string) (matches bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, limits.PasswordWait)
 	defer cancel()
-	known, hash := p.entry(c), p.hash(c, password)
+	known, hash := p.entry(c), c.Fingerprint(password, p.pepper)
 	if known.turn.Acquire(ctx, 1) != nil {
 		return false, errBusy
 	}

@@ -69,3 +69,13 @@ func TestWrongPasswordsTakeLittleCPUAndHoldNobodyElseUp(t *testing.T) {
 		require.Positive(t, busy.Load())
 	})
 }
+
+func TestAnotherSpellingOfAPasswordDoesNotLockItOut(t *testing.T) {
+	f := newFixture(t, Config{})
+	delete(f.users, "alice")
+	f.setPassword("alice", "wonder", scram.SHA512)
+	for _, password := range []string{"wonder\x00", "wonder"} {
+		_, err := f.checkPassword(t.Context(), "alice", password)
+		require.NoError(t, err)
+	}
+}

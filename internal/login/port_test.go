@@ -58,12 +58,12 @@ func TestWhoAConnectionIsBeforeSASL(t *testing.T) {
 		return func(addr string) (net.Conn, error) { return tls.Dial("tcp", addr, cfg) }
 	}
 	var (
-		clear        dialer = func(addr string) (net.Conn, error) { return net.Dial("tcp", addr) }
-		peer         dialer = func(addr string) (net.Conn, error) { return f.DialPeer(t.Context(), "tcp", addr) }
-		alice, none         = showing(ca.Issue("alice")), showing(certs.Files{})
-		selfMade            = showing(certstest.NewAuthority(t).Issue("admin"))
-		sasl                = Mechanisms()
-		broker, deny        = "Tarn:broker", "refused"
+		clear        = func(addr string) (net.Conn, error) { return net.Dial("tcp", addr) }
+		peer         = func(addr string) (net.Conn, error) { return f.DialPeer(t.Context(), "tcp", addr) }
+		alice, none  = showing(ca.Issue("alice")), showing(certs.Files{})
+		selfMade     = showing(certstest.NewAuthority(t).Issue("admin"))
+		sasl         = Mechanisms()
+		broker, deny = "Tarn:broker", "refused"
 	)
 	for i, c := range []struct {
 		port Port

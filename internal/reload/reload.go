@@ -92,6 +92,10 @@ func (v *Value[T]) report(changed bool, err error) {
 }
 
 func read(path string) ([]byte, error) {
+	// The system's error would quote it.
+	if strings.Contains(path, "-----BEGIN") {
+		return nil, errors.New("expected the name of a file, and got PEM text")
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

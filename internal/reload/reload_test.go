@@ -59,3 +59,8 @@ func TestACertificateWaitsForItsKey(t *testing.T) {
 		require.Equal(t, "fresh", after(fresh))
 	})
 }
+
+func TestAKeyInPlaceOfItsFileIsNotQuoted(t *testing.T) {
+	_, err := reload.Secret(zap.NewNop(), "-----BEGIN PRIVATE KEY-----\nMIGH")
+	require.EqualError(t, err, "expected the name of a file, and got PEM text")
+}

@@ -86,6 +86,13 @@ func (c Credential) Matches(password string) bool {
 	return err == nil && hmac.Equal(derived.StoredKey, c.StoredKey)
 }
 
+// Fingerprint is a cheap keyed hash of a password. Like Derive it makes the
+// password HMAC's key, so both take the same texts for one password: with
+// trailing zero bytes and without, for one.
+func (c Credential) Fingerprint(password, pepper string) []byte {
+	return c.Mechanism.mac([]byte(password), pepper+string(c.Salt))
+}
+
 // Credentials are those of one user: at most one for each mechanism, in their order.
 type Credentials []Credential
 
