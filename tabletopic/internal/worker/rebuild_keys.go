@@ -5,7 +5,9 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -292,11 +294,28 @@ func (k *rebuiltKeys) record(ctx context.Context) error {
 				return err
 			}
 		}
-		x.progress(api.Progress{Stage: "waiting for a pause between the table's rounds"})
+		stage := "waiting for a pause between the table's rounds"
+		if reason := commitStall(state); reason != "" {
+			if err := x.checkNotAwaited(reason); err != nil {
+				return err
+			}
+			stage += ", whose commit is held up: " + reason
+		}
+		x.progress(api.Progress{Stage: stage})
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
+}
+
+// checkNotAwaited refuses to wait for a commit that is held up by a file which only this rebuild would remove.
+func (x *rebuild) checkNotAwaited(stall string) error {
+	for _, f := range x.report.DroppedFiles {
+		if strings.Contains(stall, path.Base(f.URL)) {
+			return refuse("earlier rounds cannot be committed while %s is corrupt: move that file out of the bucket, and rebuild again", f.URL)
+		}
+	}
+	return nil
 }

@@ -112,10 +112,8 @@ func (x *repair) awaitCommit(ctx context.Context, number func(*metadata.TableSta
 			return state, nil
 		}
 		stage := fmt.Sprintf("waiting for the commit of round %d", n)
-		for _, s := range state.Health.Stalls {
-			if s.Step == "commit" {
-				stage += ", which is held up: " + s.Reason
-			}
+		if reason := commitStall(state); reason != "" {
+			stage += ", which is held up: " + reason
 		}
 		x.progress(api.Progress{Stage: stage})
 		select {
@@ -124,4 +122,14 @@ func (x *repair) awaitCommit(ctx context.Context, number func(*metadata.TableSta
 		case <-time.After(pause):
 		}
 	}
+}
+
+// commitStall returns why the table's commits fail, or "".
+func commitStall(state *metadata.TableState) string {
+	for _, s := range state.Health.Stalls {
+		if s.Step == "commit" {
+			return s.Reason
+		}
+	}
+	return ""
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tarn/tarn/internal/extent"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
+	"github.com/tarn/tarn/tabletopic/internal/scan"
 	"github.com/tarn/tarn/tabletopic/internal/snapshot"
 	"github.com/tarn/tarn/tabletopic/internal/status"
 )
@@ -206,6 +207,36 @@ func TestRebuildOfKeysNeverGoesBackInTime(t *testing.T) {
 			agrees(limits.MiB)
 		})
 	}
+}
+
+func TestRebuildDoesNotWaitForRoundsThatWaitForIt(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, map[string]string{"tarn.table.write": "upsert"})
+	w := c.newWorker()
+	c.sendKeyed(0, batch.Record{Key: []byte("a"), Value: []byte("1")})
+	w.cycle()
+	file := c.files(".parquet")[0]
+	require.NoError(t, c.bucket.Put(t.Context(), file, []byte("damaged")))
+	c.sendKeyed(0, batch.Record{Key: []byte("b"), Value: []byte("2")})
+	w.must(w.convert)
+	stall := w.try(w.commit)
+	w.observe(t.Context(), "commit", stall)
+	w.failures["commit"].due = true
+	w.observe(t.Context(), "commit", stall)
+
+	// A rebuild gives pending rounds some seconds first, so this one starts at its last step.
+	x := &rebuild{report: &api.Rebuild{}, state: c.state(), spans: scan.Spans{0: {End: 1}}}
+	var err error
+	x.repair, err = c.repairer(limits.MiB).newRepair(c.topic(), func(api.Progress) {})
+	require.NoError(t, err)
+	x.target = &target{job: x.job, want: x.topic.Settings.Table}
+	require.NoError(t, x.survey(t.Context()))
+	require.ErrorContains(t, x.keyed.record(t.Context()), file+" is corrupt: move that file out of the bucket")
+
+	require.NoError(t, c.bucket.Delete(t.Context(), file))
+	_, err = w.rebuildWith(limits.MiB, api.RebuildRequest{}, nil)
+	require.NoError(t, err)
+	require.Equal(t, map[string]string{"a": "[1]", "b": "[2]"}, c.byKey("value"))
 }
 
 func TestVerifyKnowsWhatAnAbortedRecordIs(t *testing.T) {
