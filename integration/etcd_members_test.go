@@ -21,13 +21,14 @@ func TestEtcdMemberOnAnEmptyDiskTakesItsPlaceAgain(t *testing.T) {
 	first, wiped, late := members[0], members[1], members[2]
 
 	first.Launch()
-	first.WaitFor("etcd member started")
-	require.ErrorContains(t, first.Ready(), "waiting for a quorum")
+	first.WaitFor("waits for the others")
 	first.Stop()
-	first.Launch()
-	wiped.Start()
-	first.WaitReady()
-	late.Start()
+	for _, m := range members {
+		m.Launch()
+	}
+	for _, m := range members {
+		m.WaitReady()
+	}
 
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{wiped.Addr}, TLS: ca.Client(files), Logger: zap.NewNop()})
 	require.NoError(t, err)
@@ -42,8 +43,15 @@ func TestEtcdMemberOnAnEmptyDiskTakesItsPlaceAgain(t *testing.T) {
 	}
 	require.ErrorContains(t, err, "certificate required")
 
+	// While the others are away, an empty member must not start under its old id.
+	first.Stop()
+	late.Stop()
 	wiped.Wipe()
-	wiped.Start()
+	wiped.Launch()
+	wiped.WaitFor("may hold the cluster's data")
+	first.Launch()
+	late.Start()
+	wiped.WaitReady()
 	require.Contains(t, wiped.Log(), "joins as a new one")
 	require.NotContains(t, late.Log(), "joins as a new one")
 
@@ -59,6 +67,37 @@ func TestEtcdMemberOnAnEmptyDiskTakesItsPlaceAgain(t *testing.T) {
 	list, err := client.MemberList(harness.Context(t))
 	require.NoError(t, err)
 	require.Len(t, list.Members, 3)
+}
+
+func TestTwoEmptyEtcdMembersFoundNoSecondCluster(t *testing.T) {
+	t.Parallel()
+	members := harness.NewEtcdMembers(t, 3)
+	survivor, wiped := members[0], members[1:]
+	for _, m := range members {
+		m.Launch()
+	}
+	for _, m := range members {
+		m.WaitReady()
+	}
+
+	survivor.Kill()
+	for _, m := range wiped {
+		m.Wipe()
+	}
+	for _, m := range wiped {
+		m.Launch()
+		m.WaitFor("may hold the cluster's data")
+	}
+	survivor.Launch()
+	for _, m := range wiped {
+		m.WaitFor("the cluster has run before")
+		require.Error(t, m.Ready())
+	}
+	require.ErrorContains(t, survivor.Ready(), "waiting for a quorum")
+
+	// This is how a restore gets its empty etcd.
+	survivor.Wipe()
+	survivor.Start()
 }
 
 func TestEtcdMemberRefusesBadFlagsByName(t *testing.T) {

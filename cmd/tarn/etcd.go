@@ -23,8 +23,8 @@ func etcdCommand() *cobra.Command {
 		Short: "Run a member of etcd, for a cluster that has no etcd of its own",
 		Long: `Run a member of etcd, for a cluster that has no etcd of its own.
 
-The members are fixed when they first start. To replace the disk of one, start
-it on an empty folder while the others run.`,
+The members are fixed when they first start, which needs all of them. To replace
+the disk of one, start it on an empty folder: it joins once the others run.`,
 		Example: `  tarn etcd --data-dir /var/lib/tarn-etcd --addr 0.0.0.0:2379 --peer-addr 0.0.0.0:2380 --advertise etcd-0:2380 \
     --peers etcd-0:2380,etcd-1:2380,etcd-2:2380 --etcd etcd-0:2379,etcd-1:2379,etcd-2:2379`,
 		Args: cobra.NoArgs,

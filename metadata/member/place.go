@@ -17,13 +17,10 @@ import (
 	"github.com/tarn/tarn/internal/retry"
 )
 
-// askWait is how long a member with an empty disk waits to hear of a running cluster.
-const askWait = 2 * time.Second
-
-// findPlace decides how a member with an empty disk starts. If no member
-// answers, it founds the cluster with the others; etcd refuses that if a peer
-// remembers it. Otherwise it joins, under a new id if it has run before:
-// it has forgotten its votes, so Raft must not take it for the same member.
+// findPlace decides how a member with an empty disk starts. It founds the
+// cluster if all the others are new too. Otherwise it joins, under a new id if it
+// has run before: it has forgotten its votes, so Raft must not take it for the
+// same member. While it can do neither, it waits.
 func (c *Config) findPlace(ctx context.Context, etcdCfg *embed.Config) error {
 	if len(c.Peers) == 1 {
 		return nil
@@ -33,26 +30,44 @@ func (c *Config) findPlace(ctx context.Context, etcdCfg *embed.Config) error {
 		return err
 	}
 	defer client.Close()
-	askCtx, cancel := context.WithTimeout(ctx, askWait)
-	defer cancel()
-	if _, err := client.MemberList(askCtx, clientv3.WithSerializable()); err != nil {
-		return ctx.Err()
+	peers, err := c.peerClient()
+	if err != nil {
+		return err
 	}
+	stop, err := c.sayEmpty()
+	if err != nil {
+		return err
+	}
+	defer stop()
 
-	for pause := retry.New(); ; {
-		members, err := c.claimPlace(ctx, client)
-		if err == nil {
-			etcdCfg.ClusterState, etcdCfg.InitialCluster = embed.ClusterStateFlagExisting, c.describe(members)
-			return nil
+	for pause, said := retry.New(), ""; ; {
+		err := c.mayFound(ctx, peers)
+		if errors.Is(err, errFounded) {
+			err = c.join(ctx, client, etcdCfg)
 		}
-		if errors.Is(err, errStrangers) {
+		if err == nil || errors.Is(err, errStrangers) {
 			return err
 		}
-		c.Logger.Warn("waiting for the other members of etcd to take this one in", zap.Error(err))
+		if err.Error() != said && ctx.Err() == nil {
+			said = err.Error()
+			c.Logger.Warn("this member of etcd has no data, and waits for the others", zap.Error(err))
+		}
 		if err := pause.Wait(ctx); err != nil {
 			return err
 		}
 	}
+}
+
+func (c *Config) join(ctx context.Context, client *clientv3.Client, etcdCfg *embed.Config) error {
+	members, err := c.claimPlace(ctx, client)
+	if errors.Is(err, errStrangers) {
+		return err
+	}
+	if err != nil {
+		return fmt.Errorf("%w, and only a majority of its members can take this one in: %w", errFounded, err)
+	}
+	etcdCfg.ClusterState, etcdCfg.InitialCluster = embed.ClusterStateFlagExisting, c.describe(members)
+	return nil
 }
 
 func (c *Config) dial() (*clientv3.Client, error) {

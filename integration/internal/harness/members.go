@@ -7,7 +7,7 @@ import (
 )
 
 // NewEtcdMembers prepares a cluster of `tarn etcd`, without starting it. Each
-// one's Addr is for clients. None is ready until most have been launched.
+// one's Addr is for clients. None is ready until all have been launched.
 func NewEtcdMembers(t testing.TB, count int, flags ...string) []*Node {
 	t.Helper()
 	members, clients, peers := make([]*Node, count), make([]string, count), make([]string, count)
