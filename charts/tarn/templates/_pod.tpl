@@ -63,7 +63,9 @@ affinity:
 
 {{- define "tarn.container" -}}
 {{- $ := first . }}{{ $own := last . }}{{ $image := $.Values.image -}}
-image: {{ printf "%s%s" $image.repository (empty $image.digest | ternary (printf ":%s" ($image.tag | default $.Chart.AppVersion | toString)) (printf "@%s" $image.digest)) | quote }}
+{{- /* A tag of digits in a values file is a float, which would print with an exponent. */ -}}
+{{- $tag := $image.tag | default $.Chart.AppVersion | toJson | trimAll `"` -}}
+image: {{ printf "%s%s" $image.repository (empty $image.digest | ternary (printf ":%s" $tag) (printf "@%s" $image.digest)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:

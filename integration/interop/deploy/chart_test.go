@@ -107,6 +107,10 @@ func TestChartGivesWhatValuesAskFor(t *testing.T) {
 		}
 	})
 
+	t.Run("a tag of digits stays digits", func(t *testing.T) {
+		require.Contains(t, render(t, values(t, "least"), "--set-json=image.tag=20301231"), `image: "tarn:20301231"`)
+	})
+
 	t.Run("values reach flags as they were written", func(t *testing.T) {
 		shared := []string{"--superuser=o'brien: #1", "--catalog-warehouse=yes", "--gc-grace=10m", "--catalog-header=A=1", "--catalog-header=B=2", "--sasl=true"}
 		require.Subset(t, args(most["Deployment/tarn-tables"]), shared)
