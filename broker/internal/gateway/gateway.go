@@ -7,6 +7,8 @@
 package gateway
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -149,10 +151,19 @@ func badRequest(format string, args ...any) error {
 }
 
 func readBody(req *http.Request, into any) error {
-	decoder := json.NewDecoder(req.Body)
+	const byteOrderMark = "\uFEFF"
+	body := bufio.NewReader(req.Body)
+	if start, _ := body.Peek(len(byteOrderMark)); string(start) == byteOrderMark {
+		_, _ = body.Discard(len(start)) // just peeked
+	}
+	decoder := json.NewDecoder(body)
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
-	switch {
+	switch mistyped, _ := errors.AsType[*json.UnmarshalTypeError](err); {
+	case mistyped != nil && mistyped.Field == "settings":
+		return badRequest(`settings must be an object of strings, such as {"retention.ms": "1000"}`)
+	case mistyped != nil:
+		return badRequest("%s cannot be a JSON %s", cmp.Or(mistyped.Field, "the request's body"), mistyped.Value)
 	case errors.As(err, new(*http.MaxBytesError)):
 		return api.Errorf(http.StatusRequestEntityTooLarge, "the request is past the limit of %d bytes", limits.APIBodyBytes)
 	case errors.Is(err, io.EOF):

@@ -104,7 +104,7 @@ func (c *Consumer) firstQuery(ctx context.Context) (url.Values, error) {
 		query.Set("partition", strconv.Itoa(c.Partition))
 	}
 	from := strings.TrimSpace(c.From)
-	if ago, err := time.ParseDuration(strings.ToLower(from)); err == nil && from != "0" {
+	if ago, err := parseAge(from); err == nil && from != "0" {
 		from = time.Now().Add(-ago.Abs()).UTC().Format(time.RFC3339Nano)
 	}
 	if c.Last > 0 {
@@ -133,6 +133,16 @@ func (c *Consumer) firstQuery(ctx context.Context) (url.Values, error) {
 		query.Set("from", cursor.String())
 	}
 	return query, nil
+}
+
+// parseAge reads a duration, or a number of days such as 7d.
+func parseAge(text string) (time.Duration, error) {
+	text = strings.ToLower(text)
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		n, err := strconv.ParseUint(days, 10, 16)
+		return time.Duration(n) * 24 * time.Hour, err
+	}
+	return time.ParseDuration(text)
 }
 
 // commit outlasts an interruption, so that what was printed is not printed again.

@@ -69,6 +69,11 @@ func Lines(in io.Reader) <-chan Input {
 		for ; lines.Scan(); number++ {
 			line := lines.Bytes()
 			if number == 1 {
+				// Windows PowerShell writes files so.
+				if bytes.HasPrefix(line, []byte{0xff, 0xfe}) || bytes.HasPrefix(line, []byte{0xfe, 0xff}) {
+					inputs <- Input{Err: errors.New("standard input is UTF-16: save it as UTF-8")}
+					return
+				}
 				line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 			}
 			if len(bytes.TrimSpace(line)) > 0 {
