@@ -86,17 +86,19 @@ func (c *Cache) Begin(req *kmsg.FetchRequest, now time.Time) (*Session, []Target
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.sessions[req.SessionID]
+	// The cache counts partitions, not bytes, so it keeps no name that is too long for a topic.
+	overlong := slices.ContainsFunc(req.Topics, func(t kmsg.FetchRequestTopic) bool { return len(t.Topic) > limits.TopicName })
 	if req.SessionEpoch == openingEpoch || req.SessionEpoch == closingEpoch {
 		if s != nil {
 			c.remove(s)
 		}
-		if req.SessionEpoch == closingEpoch || len(listed) == 0 || !c.makeRoom(len(listed)+1, now) {
+		if req.SessionEpoch == closingEpoch || overlong || len(listed) == 0 || !c.makeRoom(len(listed)+1, now) {
 			return nil, listed, nil
 		}
 		s = c.open(req.Version >= 13)
 	} else {
 		switch {
-		case s == nil:
+		case s == nil || overlong: // its client then asks in full, with no session
 			return nil, nil, kerr.FetchSessionIDNotFound
 		case s.epoch != req.SessionEpoch:
 			return nil, nil, kerr.InvalidFetchSessionEpoch

@@ -1,6 +1,7 @@
 package fetchsession
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -58,4 +59,21 @@ func TestAFullCacheEvictsOnlyIdleSessions(t *testing.T) {
 	require.NoError(t, err)
 	require.NotZero(t, s.ID())
 	require.Equal(t, 3, cache.size)
+}
+
+func TestNoSessionKeepsANameTooLongForATopic(t *testing.T) {
+	cache, now := NewCache(), time.Now()
+	long := request(0, 0, 1)
+	long.Topics[0].Topic = strings.Repeat("x", limits.TopicName+1)
+	s, all, err := cache.Begin(long, now)
+	require.NoError(t, err)
+	require.Nil(t, s)
+	require.Len(t, all, 1)
+
+	s, _, err = cache.Begin(request(0, 0, 1), now)
+	require.NoError(t, err)
+	long.SessionID, long.SessionEpoch = s.ID(), 1
+	_, _, err = cache.Begin(long, now)
+	require.ErrorIs(t, err, kerr.FetchSessionIDNotFound)
+	require.Equal(t, 2, cache.size)
 }
