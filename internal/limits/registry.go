@@ -21,6 +21,10 @@ const (
 	// RegistryEntries bounds the versions of all subjects together with the
 	// subjects that have settings, and so the registry's share of etcd.
 	RegistryEntries = 100_000
+	// RegistryLargeRequests is how many requests with bodies of over RegistrySmallRequestBytes,
+	// or of unknown size, a process works on at once. Others wait, with their bodies unread.
+	RegistryLargeRequests     = 4
+	RegistrySmallRequestBytes = 32 * KiB
 	// RegistryListBytes bounds the schema text in one reply.
 	RegistryListBytes = 32 * MiB
 	// RegistryCacheBytes bounds each of a process's caches of schemas, by their text.

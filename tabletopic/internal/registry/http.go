@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -26,6 +27,17 @@ func (r *Registry) serve(fn endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, raw *http.Request) {
 		ctx, cancel := context.WithTimeout(raw.Context(), requestTimeout)
 		defer cancel()
+		if raw.ContentLength < 0 || raw.ContentLength > limits.RegistrySmallRequestBytes {
+			select {
+			case r.large <- struct{}{}:
+				defer func() { <-r.large }()
+			case <-ctx.Done():
+				writeRefusal(w, &refusal{codeStore, "The registry is busy with other large requests (the limit RegistryLargeRequests)."})
+				return
+			}
+			// A slow reader must not keep its turn. The call fails only on a closed connection.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(limits.HTTPRequestTransfer + requestTimeout))
+		}
 		raw.Body = http.MaxBytesReader(w, raw.Body, limits.SchemaTotalBytes)
 		req := &request{Request: raw, subject: raw.PathValue("subject")}
 		var body any

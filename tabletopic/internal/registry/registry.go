@@ -28,6 +28,7 @@ import (
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
+	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 	"github.com/tarn/tarn/objstore"
 	"github.com/tarn/tarn/tabletopic/internal/registry/schema"
@@ -51,11 +52,13 @@ type Registry struct {
 	known     atomic.Pointer[state]
 	rechecked atomic.Int64  // Unix nanoseconds
 	turn      chan struct{} // held while changing, so that a process does not race itself
+	large     chan struct{} // held by each request with a large body
 }
 
 // New returns a registry. It starts nothing and reads nothing yet.
 func New(store *metadata.Store, bucket objstore.Bucket, log *zap.Logger) *Registry {
 	r := &Registry{store: store, bucket: bucket, log: log, documents: newCache[uuid.UUID, *document](), turn: make(chan struct{}, 1)}
+	r.large = make(chan struct{}, limits.RegistryLargeRequests)
 	r.known.Store(newState(new(metadata.Schemas)))
 	return r
 }
