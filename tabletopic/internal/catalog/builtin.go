@@ -70,7 +70,8 @@ func (c *Builtin) load(ctx context.Context, name string) (*Table, *metadata.Tabl
 // remember returns the version that the pointer names. It keeps those of
 // topics, whose size Tarn controls and whose workers ask again and again.
 func (c *Builtin) remember(pointer *metadata.TablePointer, meta table.Metadata) *Table {
-	t := &Table{Name: pointer.Name, MetadataURL: layout.URL(c.bucket, pointer.Metadata), Bucket: c.bucket, Dir: dirOf(pointer), Metadata: meta}
+	dir := dirOf(pointer)
+	t := &Table{Name: pointer.Name, MetadataURL: layout.URL(c.bucket, pointer.Metadata), Bucket: confined{c.bucket, dir}, Dir: dir, Metadata: meta}
 	if pointer.HasTopic() {
 		c.parsed.Add(t.Name, t)
 	}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -22,6 +23,21 @@ func inside(bucket objstore.Bucket, dir layout.Dir, url string) (name string, ok
 	name, err := layout.NameOf(bucket, strings.TrimRight(url, "/"))
 	tidy := fs.ValidPath(name) && !strings.ContainsAny(name, "\\\x00")
 	return name, err == nil && tidy && strings.HasPrefix(name+"/", dir.Prefix())
+}
+
+// confined reads only in one table's folder. The catalog does not open the
+// manifests of a commit, so they may name another table's files, which Tarn
+// would otherwise show, or copy, to a user with no right to them.
+type confined struct {
+	objstore.Bucket
+	dir layout.Dir
+}
+
+func (c confined) Get(ctx context.Context, name string, pos, length int64) ([]byte, error) {
+	if !strings.HasPrefix(name, c.dir.Prefix()) {
+		return nil, fmt.Errorf("the table lists %s, which is outside its location: remove that file from the table", layout.URL(c.Bucket, name))
+	}
+	return c.Bucket.Get(ctx, name, pos, length)
 }
 
 // folderOf checks the location of a new table. All lie at one depth, so none is inside another.

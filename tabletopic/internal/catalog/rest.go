@@ -49,7 +49,9 @@ func NewAPI(catalog *Builtin, root string, config map[string]string) access.API 
 		if route.method == http.MethodPost {
 			handler = inTurn(turns, handler)
 		}
-		routes = append(routes, access.Route{Pattern: route.method + " " + root + "/v1" + route.path, Needs: access.LoggedIn, Handler: handler})
+		// The POSTs whose paths do not say what they change call audit.
+		quiet := route.method == http.MethodPost && !strings.HasSuffix(route.path, "{table}") && !strings.HasSuffix(route.path, "/properties")
+		routes = append(routes, access.Route{Pattern: route.method + " " + root + "/v1" + route.path, Needs: access.LoggedIn, Handler: handler, Quiet: quiet})
 		a.endpoints = append(a.endpoints, route.method+" /v1/{prefix}"+route.path)
 	}
 	return access.API{Routes: routes, Refuse: func(w http.ResponseWriter, status int, message string) {
@@ -85,6 +87,15 @@ func governs(claim *metadata.TableClaim) access.Resource {
 
 // governsNamespace ends in a dot, so that one prefixed ACL covers a namespace and its tables.
 func governsNamespace(name string) access.Resource { return access.Topic(name + ".") }
+
+// audit logs a change that was made, or that may have been.
+func audit(r *http.Request, err error, on access.Resource, detail string) {
+	if err == nil {
+		access.From(r.Context()).Changed(on, detail)
+	} else if toAPIError(r, err).Code >= http.StatusInternalServerError {
+		access.From(r.Context()).Changed(on, "outcome unknown: "+detail)
+	}
+}
 
 var validName = regexp.MustCompile(`^[a-z0-9_-]{1,255}$`).MatchString
 

@@ -18,6 +18,7 @@ func inTurn(turns chan struct{}, next http.Handler) http.HandlerFunc {
 		case turns <- struct{}{}:
 			defer func() { <-turns }()
 		case <-r.Context().Done():
+			w.WriteHeader(http.StatusRequestTimeout) // or the audit log would take it for a change
 			return
 		}
 		// Neither a slow sender nor a slow reader may keep its turn. Only a test's recorder has no deadlines.

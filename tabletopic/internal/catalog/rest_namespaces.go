@@ -157,6 +157,7 @@ func (a *api) createNamespace(r *http.Request) (any, error) {
 	if errors.Is(err, errNoNamespace) {
 		maps.Copy(n.Properties, request.Properties)
 		if err = a.putNamespace(ctx, n); !errors.Is(err, metadata.ErrConflict) {
+			audit(r, err, governsNamespace(name), "create namespace")
 			return object{"namespace": []string{name}, "properties": n.Properties}, err
 		}
 	} else if err != nil {

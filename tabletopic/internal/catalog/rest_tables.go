@@ -119,7 +119,9 @@ func (a *api) createTable(r *http.Request) (any, error) {
 		_, err := a.admit(ctx, name, meta)
 		return object{"metadata": meta, "config": object{}}, err
 	}
-	return loaded(a.createFor(ctx, name, meta))
+	t, err := a.createFor(ctx, name, meta)
+	audit(r, err, access.Topic(name), "create table")
+	return loaded(t, err)
 }
 
 func (a *api) commitTable(r *http.Request) (any, error) {
@@ -168,6 +170,7 @@ func (a *api) registerTable(r *http.Request) (any, error) {
 		return nil, err
 	}
 	t, err := a.register(ctx, name, request.Location)
+	audit(r, err, access.Topic(name), "register table")
 	if request.Overwrite && errors.Is(err, ErrExists) {
 		err = fmt.Errorf("%w; the catalog overwrites no table, so drop it first", err)
 	}
@@ -197,5 +200,7 @@ func (a *api) renameTable(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, a.rename(ctx, from, to)
+	err = a.rename(ctx, from, to)
+	audit(r, err, access.Topic(from), "rename table to "+to)
+	return nil, err
 }

@@ -3,7 +3,10 @@ package catalog
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/tarn/tarn/internal/access"
 )
@@ -66,4 +69,35 @@ func TestOnePrefixedACLGivesANamespace(t *testing.T) {
 
 	f.expect("DELETE", labTables+"/t", http.StatusNoContent, "")
 	f.expect("DELETE", "/v1/namespaces/lab", http.StatusNoContent, "")
+}
+
+func TestATableReadsNoOtherTablesFiles(t *testing.T) {
+	f := newFixture(t)
+	f.createOwn("secret")
+	table, err := NewBuiltin(f.store, f.bucket).Load(t.Context(), "shop.orders")
+	require.NoError(t, err)
+
+	_, err = table.Bucket.Get(t.Context(), f.files(table.Dir.Prefix())[0], 0, -1)
+	require.NoError(t, err)
+	other := f.files(warehouse)[0]
+	_, err = table.Bucket.Get(t.Context(), other, 0, -1)
+	require.ErrorContains(t, err, "outside its location")
+	_, err = table.Bucket.Get(t.Context(), table.Dir.Prefix()+"../../../"+other, 0, -1)
+	require.ErrorContains(t, err, "not an object name")
+}
+
+func TestTheAuditLogNamesWhatABodyChanged(t *testing.T) {
+	f := newFixture(t)
+	var log strings.Builder
+	f.guard = access.NewGuard(access.Config{Audit: &log})
+	defer f.guard.Close()
+	f.post("/v1/namespaces", `{"namespace":["lab"]}`, http.StatusOK, "")
+	f.post("/v1/namespaces/lab/tables", `{"name":"t","schema":`+oneColumn+`}`, http.StatusOK, "")
+	f.post("/v1/tables/rename", `{"source":{"namespace":["lab"],"name":"t"},"destination":{"namespace":["lab"],"name":"u"}}`, http.StatusNoContent, "")
+	f.post("/v1/namespaces/lab/tables", `{"name":"u","schema":`+oneColumn+`}`, http.StatusConflict, "")
+
+	require.Regexp(t, `^.*"Topic:lab.","detail":"create namespace"}
+.*"Topic:lab.t","detail":"create table"}
+.*"Topic:lab.t","detail":"rename table to lab.u"}
+$`, log.String())
 }
