@@ -242,7 +242,7 @@ func (c *cluster) requireBothViews() {
 // files lists the bucket's names under tables/ that end in suffix.
 func (c *cluster) files(suffix string) (names []string) {
 	require.NoError(c, c.bucket.List(c.Context(), "tables/", func(file objstore.Info) error {
-		if strings.HasSuffix(file.Name, suffix) {
+		if strings.HasSuffix(file.Name, suffix) && !strings.Contains(file.Name, enginesFolder) {
 			names = append(names, file.Name)
 		}
 		return nil
@@ -256,7 +256,7 @@ func (c *cluster) requireNoGarbage() {
 	c.Helper()
 	reached := map[string]bool{}
 	require.NoError(c, snapshot.Reach(c.Context(), c.table(), func(url string) {
-		if name := strings.TrimPrefix(url, layout.URL(c.bucket, "")); strings.HasPrefix(name, "tables/") {
+		if name := strings.TrimPrefix(url, layout.URL(c.bucket, "")); strings.HasPrefix(name, "tables/") && !strings.Contains(name, enginesFolder) {
 			reached[name] = true
 		}
 	}))

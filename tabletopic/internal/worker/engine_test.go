@@ -23,6 +23,9 @@ type engine struct {
 	files  int
 }
 
+// enginesFolder, in the table's, has the engine's files, which are not Tarn's to count or collect.
+const enginesFolder = "/theirs/"
+
 func (c *cluster) newEngine() *engine {
 	return &engine{cluster: c, writer: metadatatest.Writer(c, c.store, metadata.Identity{Role: metadata.RoleTable})}
 }
@@ -54,7 +57,7 @@ func (e *engine) deleteRows(chosen func(record string) bool) (records []string) 
 	for key, set := range sets {
 		e.files++
 		t, beside := e.table(), samples[key]
-		name := fmt.Sprintf("theirs/deletes-%d.parquet", e.files)
+		name := fmt.Sprintf("%s%sdeletes-%d.parquet", t.Dir, enginesFolder, e.files)
 		file, err := deletes.Write(e.Context(), e.bucket, name, set, *t.PartitionSpecByID(int(beside.SpecID())), beside.Values())
 		require.NoError(e, err)
 		edit.Add = append(edit.Add, snapshot.File{DataFile: file, SchemaID: beside.SchemaID})
