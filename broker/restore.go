@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -94,6 +93,10 @@ func (r *restorer) lost(format string, args ...any) {
 	r.report.Losses = append(r.report.Losses, fmt.Sprintf(format, args...))
 }
 
+func (r *restorer) lostOffsets(p ids.Partition, base, end int64) {
+	r.lost("offsets %d to %d of partition %d of %s", base, end-1, p.Index, r.Store.TopicByID(p.Topic).Name)
+}
+
 // listSegments returns the sizes of those that are newer than the copy, and the highest writer id in use.
 func (r *restorer) listSegments(ctx context.Context) (newer map[ids.Object]int64, last ids.Writer, err error) {
 	newer, last = map[ids.Object]int64{}, r.backup.LastWriter()
@@ -157,16 +160,11 @@ func (r *restorer) rollForward(ctx context.Context, restoration *metadata.Restor
 	later := map[ids.Partition][]extent.Slice{}
 	footer := &extent.Footer{Origin: extent.Recovery, Writer: restoration.ID()}
 	var tails [][]batch.Batch
-	for _, p := range slices.DeleteFunc(r.remains.Partitions(), func(p ids.Partition) bool { return r.backup.Purged(p.Topic) }) {
-		topic, invented, err := restoration.Adopt(ctx, p)
-		if err != nil {
-			return err
-		}
-		if invented {
-			r.lost("the name and settings of a topic whose creation was never confirmed: its records are in %s", topic.Name)
-		}
+	for _, p := range r.remains.Partitions() {
 		log, err := r.Store.Log(ctx, p)
-		if err != nil {
+		if errors.Is(err, metadata.ErrNoTopic) {
+			continue // it was purged: no partition gets an owner before the copy has it
+		} else if err != nil {
 			return err
 		}
 		sequel, err := r.remains.RollForward(ctx, log)
@@ -174,7 +172,7 @@ func (r *restorer) rollForward(ctx context.Context, restoration *metadata.Restor
 			return err
 		}
 		for _, gap := range sequel.Gaps {
-			r.lost("offsets %d to %d of partition %d of %s", gap.From, gap.To-1, p.Index, topic.Name)
+			r.lostOffsets(p, gap.From, gap.To)
 		}
 		for _, s := range sequel.Slices {
 			r.report.FromSegments += s.End - s.Base
@@ -194,5 +192,5 @@ func (r *restorer) rollForward(ctx context.Context, restoration *metadata.Restor
 	for _, s := range footer.Slices {
 		later[s.Partition] = append(later[s.Partition], s)
 	}
-	return restoration.Extend(ctx, objects, later)
+	return restoration.Extend(ctx, objects, later, r.lostOffsets)
 }

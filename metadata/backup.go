@@ -125,6 +125,3 @@ func (b *Backup) LastWriter() ids.Writer { return b.state.lastWriter }
 func (b *Backup) Covers(id ids.Object) bool {
 	return (&Snapshot{lastWriter: b.state.lastWriter, floors: b.state.floors}).Settled(id)
 }
-
-// Purged reports whether a topic is known to have been deleted for good.
-func (b *Backup) Purged(id ids.Topic) bool { return b.entries[topicKey(id)].deleted }

@@ -95,31 +95,32 @@ func (r *Restoration) put(ctx context.Context, s *Store, ops ...clientv3.Op) err
 	return err
 }
 
-// Adopt makes sure that a topic has the partition, for records that were found
-// of it. It returns the topic, and whether that had to be made up.
-func (r *Restoration) Adopt(ctx context.Context, p ids.Partition) (t *Topic, invented bool, err error) {
-	s, known := r.store, r.store.TopicByID(p.Topic)
-	switch {
-	case known == nil:
-		t = &Topic{ID: p.Topic, Name: "recovered-" + p.Topic.String(), Configs: map[string]string{"retention.ms": "-1"}}
-	case known.Partitions > p.Index:
-		return known, false, nil
-	default:
-		t = new(*known)
+// converted returns, by partition, the first offset that no table of the topic has been given.
+func (r *Restoration) converted(ctx context.Context, topic ids.Topic) (ends Offsets, err error) {
+	states, err := listJSON(ctx, r.store, TableKey{Topic: topic}.key(), "", func(*TableState, string, int64) {})
+	for _, state := range states {
+		for p, end := range state.Converted {
+			ends.Set(int32(p), max(end, ends.Get(int32(p))))
+		}
 	}
-	t.Partitions = p.Index + 1
-	ops := []clientv3.Op{putJSON(topicKey(t.ID), t)}
-	if known == nil {
-		ops = append(ops, putJSON(namesPrefix+t.Name, t.ID))
-	}
-	return t, known == nil, r.put(ctx, s, ops...)
+	return ends, err
 }
 
 // Extend ends each partition's log with its later slices, and leaves it with no
 // owner and an epoch that none has had. objects are the restore's own.
-func (r *Restoration) Extend(ctx context.Context, objects []ids.Object, later map[ids.Partition][]extent.Slice) error {
+//
+// Where the last segment is lost, the log still ends after all that its tables
+// have. They would skip new records at those offsets, and put their old ones in their place.
+// missing is told of each such gap.
+func (r *Restoration) Extend(ctx context.Context, objects []ids.Object, later map[ids.Partition][]extent.Slice,
+	missing func(p ids.Partition, base, end int64),
+) error {
 	var edits []Edit
 	for _, topic := range r.store.Topics() {
+		converted, err := r.converted(ctx, topic.ID)
+		if err != nil {
+			return err
+		}
 		for p := range topic.All() {
 			edits = append(edits, Edit{p, func(l *Log) error {
 				l.extents, l.producers = slices.Clone(l.extents), slices.Clone(l.producers)
@@ -127,6 +128,13 @@ func (r *Restoration) Extend(ctx context.Context, objects []ids.Object, later ma
 				for i := range later[p] {
 					l.append(&later[p][i])
 					epoch = max(epoch, later[p][i].Epoch)
+				}
+				if end := converted.Get(p.Index); l.End < end {
+					missing(p, l.End, end)
+					if l.Stable == l.End {
+						l.Stable = end
+					}
+					l.End = end
 				}
 				l.Ownership = Ownership{Epoch: epoch + skippedEpochs}
 				start, _ := strconv.ParseInt(string(r.backup.entries[startsPrefix+p.String()].value), 10, 64) // mostly absent
