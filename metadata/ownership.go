@@ -40,6 +40,12 @@ type Move struct {
 // owners of the others to hand them over. A move to the present owner calls off
 // an earlier one.
 func (w *Writer) Place(ctx context.Context, moves []Move) error {
+	// A restore must know every partition that has records, whatever became of its maker.
+	if slices.ContainsFunc(moves, func(m Move) bool { return w.store.Ownership(m.Partition) == Ownership{} }) {
+		if err := w.store.Preserve(ctx); err != nil {
+			return err
+		}
+	}
 	edits := make([]Edit, len(moves))
 	for i, move := range moves {
 		edits[i] = Edit{move.Partition, func(l *Log) error {
