@@ -51,7 +51,7 @@ func (m *mirror) loadPatiently(ctx context.Context) error {
 		if err == nil || errors.As(err, new(unreadableError)) {
 			return err
 		}
-		m.log.Warn("waiting for etcd", zap.Error(err))
+		m.log.Warn("waiting for etcd: check --etcd, and if it has TLS, --etcd-ca, --etcd-cert and --etcd-key", zap.Error(err))
 		if pause.Wait(ctx) != nil {
 			return err
 		}
