@@ -141,7 +141,7 @@ func claimHugeSizes(t *testing.T, n *harness.Node) {
 		assert.Empty(t, reply)
 	})
 	time.Sleep(sized(10*time.Second, 3*time.Second))
-	require.Contains(t, n.Log(), "RequestElements")
+	require.EqualValues(t, 20, n.Metrics().Sum("tarn_kafka_connections_refused_total", "reason=RequestElements"))
 }
 
 func holdConnections(t *testing.T, n *harness.Node) {
