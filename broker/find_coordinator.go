@@ -12,6 +12,7 @@ import (
 	"github.com/tarn/tarn/broker/internal/permit"
 	"github.com/tarn/tarn/broker/internal/reach"
 	"github.com/tarn/tarn/internal/access"
+	"github.com/tarn/tarn/internal/ids"
 	"github.com/tarn/tarn/internal/limits"
 	"github.com/tarn/tarn/metadata"
 )
@@ -36,10 +37,13 @@ func (r *run) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorRequ
 		}
 		return internal()
 	}
+	// A partition is seldom without an owner for long, and some admin clients do not ask twice.
+	patience, cancel := context.WithTimeout(ctx, limits.CoordinatorLoadWait)
+	defer cancel()
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		topic, err := locate(key)
 		if err == nil {
-			owner, _, ok := r.leader(topic.Partition(coordinator.Index(key, topic.Partitions)))
+			owner, ok := r.awaitLeader(patience, topic.Partition(coordinator.Index(key, topic.Partitions)))
 			if leader, reached := reach.Broker(ctx, owner.Identity); ok && reached {
 				return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: leader.NodeID, Host: leader.Host, Port: leader.Port}
 			}
@@ -56,6 +60,15 @@ func (r *run) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorRequ
 		resp.Coordinators = append(resp.Coordinators, find(key))
 	}
 	return resp
+}
+
+func (r *run) awaitLeader(ctx context.Context, p ids.Partition) (metadata.WriterInfo, bool) {
+	for {
+		layout := r.store.Layout()
+		if leader, _, ok := r.leader(p); ok || r.store.AwaitLayout(ctx, layout) != nil {
+			return leader, ok
+		}
+	}
 }
 
 // internalTopic returns a coordinators' topic, which it makes at first use.
