@@ -123,7 +123,7 @@ func groupRows() []Row {
 		}},
 		{API: kmsg.ConsumerGroupHeartbeat, Needs: All(Group(Read), Topic(Describe)), Request: func(s *Stage) request { return s.subscribe(s.topic().name) }},
 		{API: kmsg.ConsumerGroupDescribe, Needs: All(Group(Describe), Topic(Describe)), Request: func(s *Stage) request {
-			s.root.Must(s.subscribe(s.topic().name))
+			s.assign(s.topic())
 			return &kmsg.ConsumerGroupDescribeRequest{Groups: []string{s.Name("group")}, IncludeAuthorizedOperations: true}
 		}},
 		{API: kmsg.DescribeGroups, Needs: All(Group(Describe)), Request: func(s *Stage) request {

@@ -2,6 +2,7 @@ package rights
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -85,6 +86,22 @@ func (s *Stage) subscribe(topics ...string) *kmsg.ConsumerGroupHeartbeatRequest 
 		Version: 1, Group: s.Name("group"), MemberID: s.Name("member"), RebalanceTimeoutMillis: timeout,
 		SubscribedTopicNames: topics, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
 	}
+}
+
+// assign gives the group a member that has the topic. Kafka's coordinator can
+// learn of a new topic a moment after its broker, and assigns nothing until then.
+// Another group does the waiting, which would show in this one's epochs.
+func (s *Stage) assign(t topic) {
+	for range 100 {
+		probe := s.subscribe(t.name)
+		probe.Group = s.Name("probe")
+		joined := s.root.Must(probe).(*kmsg.ConsumerGroupHeartbeatResponse)
+		if joined.Assignment != nil && len(joined.Assignment.Topics) > 0 {
+			break
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	s.root.Must(s.subscribe(t.name))
 }
 
 type producer struct {
